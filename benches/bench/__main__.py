@@ -25,6 +25,7 @@ SUITES = [
     "files",
     "loads",
     "shell",
+    "cluster",
 ]
 
 

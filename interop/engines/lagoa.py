@@ -18,6 +18,8 @@ class Lagoa:
     """The working directory and the home of each process. The warehouse lies inside."""
     variables: dict[str, str] = field(default_factory=dict, hash=False, repr=False)
     """More of the environment, such as the keys to a store."""
+    flags: tuple[str, ...] = ()
+    """They come before those of each run."""
 
     @property
     def warehouse(self) -> Path:
@@ -35,7 +37,7 @@ class Lagoa:
     def run(self, *arguments: str | Path, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Runs the binary to its end. A panic or a signal is never an acceptable one."""
         done = subprocess.run(
-            [BINARY, *arguments],
+            [BINARY, *self.flags, *arguments],
             input=stdin,
             capture_output=True,
             cwd=self.folder,

@@ -11,7 +11,7 @@ from engines.lagoa import BINARY, Lagoa
 
 @contextmanager
 def started(lagoa: Lagoa, *arguments: str | Path) -> Iterator[subprocess.Popen[str]]:
-    command, pipe = [BINARY, *arguments], subprocess.PIPE
+    command, pipe = [BINARY, *lagoa.flags, *arguments], subprocess.PIPE
     with subprocess.Popen(
         command, cwd=lagoa.folder, env=lagoa.environment, stdout=pipe, stderr=pipe, text=True
     ) as process:

@@ -90,10 +90,10 @@ def test_an_error_shows_neither_secrets_nor_control_characters(lagoa: Lagoa) -> 
         ("--config missing.toml", "missing.toml: No such file"),
         ("--var a=1 --var b", "NAME=VALUE"),
         ("--watch soon", "length of time"),
-        ("--cluster host:1", "--cluster is not supported"),
+        ("--cluster nowhere", "HOST:PORT"),
         ("test a.slt", "`lagoa test` takes no -c"),
         ("avro check a b --mode full", "`lagoa avro` takes no -c"),
-        ("cluster scheduler --listen host:1", "`lagoa cluster` is not supported"),
+        ("cluster scheduler --listen host:1", "`lagoa cluster` takes no -c"),
     ],
 )
 def test_bad_usage_runs_nothing(lagoa: Lagoa, arguments: str, named: str) -> None:

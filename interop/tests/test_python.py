@@ -24,6 +24,7 @@ from deltalake import DeltaTable
 from python_package import lay_out
 
 from engines.lagoa import ROOT
+from servers.cluster import cluster
 
 LARGE = "SELECT id FROM range(30000)"
 
@@ -374,3 +375,15 @@ def test_the_python_of_the_manual_runs(program, tmp_path):
     for script in scripts:
         program(script)
         shutil.rmtree(tmp_path / "warehouse")
+
+
+def test_a_connection_runs_on_its_cluster(api, tmp_path):
+    with cluster(threads=[1], env={"LAGOA_CLUSTER_TOKEN": "open-sesame"}) as servers:
+        with api.connect(tmp_path, cluster=servers.address, cluster_token="open-sesame") as db:
+            frame = pa.table({"id": [1, 2, 4]})
+            assert db.sql("SELECT sum(id) + ? FROM frame", [10], frame=frame).fetchall() == [(17,)]
+            assert servers.executors[0].address in str(
+                db.sql("EXPLAIN ANALYZE SELECT * FROM range(3)").fetchall()
+            )
+        with pytest.raises(api.Error, match="another token"):
+            api.connect(tmp_path, cluster=servers.address, cluster_token="other").sql("SELECT 1").fetchall()

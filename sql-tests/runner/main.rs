@@ -35,7 +35,8 @@ fn root() -> Outcome<PathBuf> {
 }
 
 fn settings(warehouse: &Path) -> lagoa::Builder {
-    lagoa::Session::builder().warehouse(warehouse).threads(THREADS)
+    let builder = lagoa::Session::builder().warehouse(warehouse).threads(THREADS);
+    env::var("LAGOA_TEST_CLUSTER").into_iter().fold(builder, lagoa::Builder::cluster)
 }
 
 fn open(warehouse: &Path) -> lagoa::Result<Engine> {

@@ -6,7 +6,7 @@ from functools import partial
 
 from ..context import ROOT, Context
 from ..figures import Sample, Side, Workload, within
-from .reads import tpch_files
+from ..tpch import Tpch
 
 PLAIN = "DataFusion's SQL and operators"
 
@@ -18,7 +18,7 @@ def workloads(cx: Context) -> Iterator[Workload]:
         """One process runs both sides, in turns."""
         if not waiting[side]:
             command = ["cargo", "bench", "-q", "--workspace", "--bench", "semantics", "--"]
-            command += [str(tpch_files(cx, cx.scale)), "1"]
+            command += [str(Tpch(cx, cx.scale).files), "1"]
             output = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
             for each, samples in enumerate(waiting):
                 parts = {name: float(times[each]) for name, *times in map(str.split, output.splitlines())}

@@ -14,15 +14,24 @@ const MANY_STATEMENTS: usize = 50;
 /// mimalloc's option for how many milliseconds it keeps freed memory.
 const PURGE_DELAY: c_int = 15;
 
-/// Under a small limit, memory matters more than speed.
 #[expect(unsafe_code)]
-pub fn fit_to(memory_limit: usize) {
+fn keep_freed_memory(milliseconds: c_long) {
     unsafe extern "C" {
         fn mi_option_set(option: c_int, value: c_long);
     }
+    // SAFETY: it stores a number that only times the allocator's upkeep, and no statement is running yet.
+    unsafe { mi_option_set(PURGE_DELAY, milliseconds) };
+}
+
+/// An executor's next task soon wants the memory that its last one freed.
+pub fn expect_tasks() {
+    keep_freed_memory(10_000);
+}
+
+/// Under a small limit, memory matters more than speed.
+pub fn fit_to(memory_limit: usize) {
     if memory_limit < SMALL_LIMIT {
-        // SAFETY: it stores a number that only times the allocator's upkeep, and no statement is running yet.
-        unsafe { mi_option_set(PURGE_DELAY, 25) };
+        keep_freed_memory(25);
         end_huge_pages();
     }
 }
@@ -35,7 +44,7 @@ pub fn count_statement() {
     }
 }
 
-fn end_huge_pages() {
+pub fn end_huge_pages() {
     #[cfg(target_os = "linux")]
     #[expect(unsafe_code)]
     // SAFETY: the call takes no pointer, and only changes how the kernel backs memory from now on.

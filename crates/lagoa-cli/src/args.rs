@@ -10,7 +10,7 @@ use crate::completions::Completions;
 use crate::output::Format;
 use crate::test::Test;
 
-/// Spark SQL on Delta Lake and Iceberg tables.
+/// Spark SQL on Delta Lake, Iceberg and Hudi tables.
 ///
 /// With no -c or -f, it shows a prompt on a terminal, and otherwise runs standard input.
 #[derive(Debug, Parser)]
@@ -61,8 +61,13 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = crate::watch::interval)]
     pub watch: Option<std::time::Duration>,
 
-    #[command(flatten)]
-    reserved: Reserved,
+    /// Run statements on the cluster whose scheduler is at this address
+    #[arg(long, value_name = "HOST:PORT", global = true)]
+    pub cluster: Option<String>,
+
+    /// Taken, so that they are refused with a better word than clap's.
+    #[arg(hide = true, trailing_var_arg = true)]
+    words: Vec<String>,
 
     #[arg(skip)]
     pub inputs: Vec<Input>,
@@ -75,17 +80,11 @@ pub enum Command {
     /// Work with Avro schemas
     #[command(subcommand)]
     Avro(crate::avro::Avro),
+    /// Run a cluster's scheduler, or one of its executors
+    #[command(subcommand)]
+    Cluster(crate::cluster::Server),
     /// Print the script that makes a shell complete lagoa's flags
     Completions(Completions),
-}
-
-// Spellings that are set aside, so that each is refused by its name.
-#[derive(Debug, clap::Args)]
-struct Reserved {
-    #[arg(long, hide = true, num_args = 0..=1)]
-    cluster: Option<Vec<String>>,
-    #[arg(hide = true, trailing_var_arg = true)]
-    words: Vec<String>,
 }
 
 /// Where statements come from.
@@ -101,7 +100,8 @@ impl Args {
     pub fn read() -> Self {
         let matches = Self::command().get_matches();
         let mut args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        if let Some(reason) = args.reserved.refusal() {
+        if let Some(word) = args.words.first() {
+            let reason = format!("unexpected argument {word:?}: give a script with -f, or SQL with -c");
             Self::command().error(ErrorKind::UnknownArgument, reason).exit();
         }
         let commands = positions(&matches, "command").zip(args.command.drain(..).map(Input::Command));
@@ -113,6 +113,10 @@ impl Args {
         if args.subcommand.is_some() && !args.inputs.is_empty() {
             let reason =
                 format!("`lagoa {}` takes no -c or -f", matches.subcommand_name().unwrap_or_default());
+            Self::command().error(ErrorKind::ArgumentConflict, reason).exit();
+        }
+        if args.cluster.is_some() && matches!(args.subcommand, Some(Command::Cluster(_))) {
+            let reason = "`lagoa cluster` takes no --cluster: an executor is given --scheduler";
             Self::command().error(ErrorKind::ArgumentConflict, reason).exit();
         }
         let is_stdin = |input: &Input| matches!(input, Input::Stdin);
@@ -139,6 +143,9 @@ impl Args {
         if let Some(warehouse) = &self.warehouse {
             builder = builder.warehouse(warehouse);
         }
+        if let Some(address) = &self.cluster {
+            builder = builder.cluster(address);
+        }
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.into());
         }
@@ -164,17 +171,4 @@ fn variable(text: &str) -> Result<(String, String), String> {
 
 fn positions<'a>(matches: &'a ArgMatches, flag: &str) -> impl Iterator<Item = usize> + use<'a> {
     matches.indices_of(flag).into_iter().flatten()
-}
-
-impl Reserved {
-    fn refusal(&self) -> Option<String> {
-        let flags = [("cluster", &self.cluster)];
-        if let Some((flag, _)) = flags.iter().find(|(_, value)| value.is_some()) {
-            return Some(format!("--{flag} is not supported in this version of Lagoa"));
-        }
-        Some(match self.words.first()?.as_str() {
-            "cluster" => "`lagoa cluster` is not supported in this version of Lagoa".to_owned(),
-            word => format!("unexpected argument {word:?}: give a script with -f, or SQL with -c"),
-        })
-    }
 }

@@ -7,6 +7,7 @@ mod allocator;
 mod args;
 mod avro;
 mod bar;
+mod cluster;
 mod commands;
 mod completions;
 mod config;
@@ -54,6 +55,9 @@ fn main() {
 }
 
 async fn supervise(args: Args) -> Result {
+    if let Some(Command::Cluster(server)) = &args.subcommand {
+        return server.run(&args).await;
+    }
     let interactive = args.subcommand.is_none() && args.inputs.is_empty() && io::stdin().is_terminal();
     let interrupt = Interrupt::default();
     let for_shell = interrupt.clone();
@@ -78,6 +82,7 @@ fn run(args: Args, interactive: bool, interrupt: Interrupt) -> Result {
         Some(Command::Test(test)) => test.run(&args),
         Some(Command::Avro(avro)) => avro.run(),
         Some(Command::Completions(completions)) => completions.print(),
+        Some(Command::Cluster(_)) => Ok(()),
         None if interactive => repl::run(&mut Shell::open(&args, interrupt)?),
         None => run_scripts(&args, interrupt),
     }

@@ -29,14 +29,24 @@ pub struct Runner {
     runtime: Option<Runtime>,
 }
 
+/// The session that the flags describe, and the threads for it to run on.
+pub fn open_engine(args: &Args) -> Result<(lagoa::Session, Runtime)> {
+    if args.cluster.is_some() {
+        // The client of a cluster holds too little to gain by them.
+        crate::allocator::end_huge_pages();
+    }
+    let session = args.builder().open().map_err(|error| Failure::Usage(error.to_string()))?;
+    crate::allocator::fit_to(session.memory_limit());
+    let mut runtime = Builder::new_multi_thread();
+    runtime.worker_threads(session.threads());
+    let runtime = runtime.enable_all().thread_stack_size(lagoa::STACK_SIZE).build();
+    let runtime = runtime.map_err(|error| Failure::Failed(format!("cannot start: {error}")))?;
+    Ok((session, runtime))
+}
+
 impl Runner {
     pub fn open(args: &Args, interrupt: Interrupt) -> Result<Self> {
-        let session = args.builder().open().map_err(|error| Failure::Usage(error.to_string()))?;
-        crate::allocator::fit_to(session.memory_limit());
-        let mut runtime = Builder::new_multi_thread();
-        runtime.worker_threads(session.threads());
-        let runtime = runtime.enable_all().thread_stack_size(lagoa::STACK_SIZE).build();
-        let runtime = runtime.map_err(|error| Failure::Failed(format!("cannot start: {error}")))?;
+        let (session, runtime) = open_engine(args)?;
         Ok(Self {
             session,
             variables: args.variables.clone(),

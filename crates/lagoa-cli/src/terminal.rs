@@ -117,6 +117,11 @@ pub fn notice(text: &str) {
     say(Style::Plain, text);
 }
 
+/// A notice with the time, from a process that runs for long.
+pub fn log(text: &str) {
+    notice(&format!("{} {text}", humantime::format_rfc3339_seconds(std::time::SystemTime::now())));
+}
+
 /// A notice that need not catch the eye.
 pub fn aside(text: &str) {
     say(Style::Faint, text);

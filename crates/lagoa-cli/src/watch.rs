@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 use std::future::pending;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
@@ -16,6 +16,7 @@ use crate::failure::{Failure, Result};
 use crate::interrupt::Interrupt;
 use crate::script::{self, Script};
 use crate::shell::Shell;
+use crate::terminal::log;
 use crate::{commands, terminal};
 
 /// How many rounds in a row may fail for another reason than storage, as they do on a half-written file.
@@ -48,10 +49,6 @@ pub async fn listen(interrupt: &Interrupt) {
             _ = term.recv() => interrupt.press(),
         }
     }
-}
-
-fn log(text: &str) {
-    terminal::notice(&format!("{} {text}", humantime::format_rfc3339_seconds(SystemTime::now())));
 }
 
 pub fn run(shell: &mut Shell, scripts: &[Script], interval: Duration) -> Result {

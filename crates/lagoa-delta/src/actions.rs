@@ -129,7 +129,7 @@ pub(crate) struct Sidecar {
 }
 
 /// Where a deletion vector is kept.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Descriptor {
     pub storage_type: String,

@@ -18,6 +18,7 @@ mod history;
 mod lines;
 mod listing;
 mod log;
+mod overlays;
 mod reach;
 mod replay;
 mod state;
@@ -29,6 +30,8 @@ mod write;
 pub use definition::schema::field_json;
 use lagoa_table::cores;
 pub use log::DeltaLog;
+pub use overlays::detached;
+pub use write::namer;
 
 /// How many log files are read at once.
 const CONCURRENT_READS: usize = 32;

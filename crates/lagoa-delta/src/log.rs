@@ -8,18 +8,19 @@ use async_trait::async_trait;
 use futures::future::{self, Either};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use lagoa_table::wire::Blob;
 use lagoa_table::{
     At, Commit, DataFile, Diff, Error, ErrorKind, FileChanges, FileSet, Host, Location, Metadata, Overlay,
     Predicate, Result, Snapshot, Step, TableLog, Version, Writer, lock,
 };
 
-use crate::columns::{Identities, coalesce, column, select};
+use crate::columns::{coalesce, column, select};
 use crate::files::Translator;
 use crate::history::Timeline;
 use crate::listing::{LAST_CHECKPOINT, LOG_FOLDER, Listing, commit_file, last_checkpoint};
 use crate::state::State;
 use crate::write::DeltaWriter;
-use crate::{changes, commit, vector};
+use crate::{changes, commit, overlays};
 
 /// A cached state that is further behind a checkpoint than this starts again from the checkpoint.
 const MOST_COMMITS_TO_CATCH_UP: i64 = 100;
@@ -229,10 +230,11 @@ impl TableLog for DeltaLog {
     }
 
     async fn overlays(&self, _: &Snapshot, file: &DataFile) -> Result<Vec<Overlay>> {
-        let adds = StructArray::from(file.set.own.clone());
-        let Some(descriptor) = Identities::of(&adds)?.vector(file.row) else { return Ok(Vec::new()) };
-        let positions = vector::read(&self.0.host, &self.0.root, &file.location(), &descriptor).await?;
-        Ok(vec![Overlay::Mask(Arc::new(positions))])
+        overlays::read(&self.0.host, &self.0.root, file, overlays::vector_of(file)?.as_ref()).await
+    }
+
+    async fn detach(&self, _: &Snapshot, files: &[DataFile]) -> Result<Blob> {
+        overlays::detach(files)
     }
 
     fn particulars(&self, snapshot: &Snapshot) -> Result<lagoa_table::Particulars> {

@@ -3,6 +3,7 @@
 
 use encoding_rs::Encoding;
 use lagoa_table::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use crate::text::number::Mark;
 
@@ -10,7 +11,7 @@ const NAMES: &str = "format, schema, schemaHints, inferSchema, pathGlobFilter, r
                      timeZone, dateFormat, timestampFormat, avroSchema, and for CSV header, sep, quote, escape, comment, \
                      nullValue, skipRows, skipEmptyRows, decimalSeparator, ignoreLeadingWhiteSpace and ignoreTrailingWhiteSpace";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Options {
     /// In lower case. `None` goes by what is at the path.
     pub format: Option<String>,
@@ -25,6 +26,7 @@ pub struct Options {
     pub rescue: Option<String>,
     pub(crate) drops_bad: bool,
     pub(crate) infers: bool,
+    #[serde(with = "by_name")]
     pub(crate) encoding: Option<&'static Encoding>,
     pub(crate) date_format: Option<String>,
     pub(crate) timestamp_format: Option<String>,
@@ -40,7 +42,21 @@ pub struct Options {
     pub(crate) skips_empty_rows: bool,
     pub(crate) trims: [Option<bool>; 2],
     /// The options that were set and that only some formats have, each with those formats.
+    #[serde(skip)]
     limited: Vec<(String, &'static [&'static str])>,
+}
+
+mod by_name {
+    use encoding_rs::Encoding;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(encoding: &Option<&'static Encoding>, to: S) -> Result<S::Ok, S::Error> {
+        encoding.map(Encoding::name).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<&'static Encoding>, D::Error> {
+        Ok(Option::<String>::deserialize(from)?.and_then(|name| Encoding::for_label(name.as_bytes())))
+    }
 }
 
 impl Default for Options {

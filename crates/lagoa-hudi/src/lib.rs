@@ -25,6 +25,8 @@ mod view;
 mod write;
 
 pub use log::HudiLog;
+pub use logs::detached;
+pub use write::namer;
 
 /// How many small files are read side by side.
 const READS_AT_ONCE: usize = 16;

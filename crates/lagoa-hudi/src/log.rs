@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use lagoa_table::wire::Blob;
 use lagoa_table::{
     At, Commit, Contents, DataFile, Diff, Error, Expiry, FileChanges, FileSet, Host, Location, Marks,
     Metadata, Overlay, Particulars, Predicate, Reach, Result, Retention, Snapshot, Step, TableLog, Version,
@@ -12,11 +13,10 @@ use lagoa_table::{
 };
 
 use crate::definition::RETENTION;
-use crate::logs::Merged;
 use crate::table::Table;
 use crate::view::View;
 use crate::write::{HudiWriter, TABLE_ID, upkeep};
-use crate::{files, history, reach};
+use crate::{files, history, logs, reach};
 
 pub struct HudiLog {
     table: Arc<Table>,
@@ -32,16 +32,6 @@ impl HudiLog {
     pub async fn detect(host: &Host, root: &Location) -> Result<bool> {
         let is_folder = host.storage.stat(&root.join(".hoodie")).await?.is_some_and(|entry| entry.is_folder);
         Ok(is_folder && Table::new(host.clone(), root.clone()).properties().await?.is_some())
-    }
-
-    /// What the log files of the slice of `file` come to, and whether `file` stands for their records.
-    async fn merged(&self, snapshot: &Snapshot, file: &DataFile) -> Result<Option<(Arc<Merged>, bool)>> {
-        if !file.may_have_overlays() {
-            return Ok(None);
-        }
-        let (view, location) = (snapshot.state::<View>()?, file.location());
-        let slice = view.slices().await?.of(&location)?;
-        Ok(Some((self.table.merged(&view, slice).await?, slice.log_location() == Some(location))))
     }
 }
 
@@ -99,15 +89,23 @@ impl TableLog for HudiLog {
     }
 
     async fn contents(&self, snapshot: &Snapshot, file: &DataFile) -> Result<Option<Arc<dyn Contents>>> {
-        let records = self.merged(snapshot, file).await?.filter(|(_, are_records)| *are_records);
-        Ok(records.map(|(merged, _)| merged.records.clone() as _))
+        if !file.may_have_overlays() {
+            return Ok(None);
+        }
+        let view = snapshot.state::<View>()?;
+        view.log_reader().contents(view.slices().await?.of(&file.location())?, file).await
     }
 
     async fn overlays(&self, snapshot: &Snapshot, file: &DataFile) -> Result<Vec<Overlay>> {
-        let mask = |(merged, are_records): (Arc<Merged>, bool)| {
-            Overlay::Mask(if are_records { &merged.lost } else { &merged.superseded }.clone())
-        };
-        Ok(Vec::from_iter(self.merged(snapshot, file).await?.map(mask)))
+        if !file.may_have_overlays() {
+            return Ok(Vec::new());
+        }
+        let view = snapshot.state::<View>()?;
+        view.log_reader().overlays(view.slices().await?.of(&file.location())?, file).await
+    }
+
+    async fn detach(&self, snapshot: &Snapshot, files: &[DataFile]) -> Result<Blob> {
+        logs::detach(&*snapshot.state()?, files).await
     }
 
     async fn history(&self, snapshot: &Snapshot, limit: Option<usize>) -> Result<Vec<Commit>> {

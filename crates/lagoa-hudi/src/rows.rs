@@ -1,24 +1,16 @@
 //! Reads rows of a Parquet file by their positions.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::array::{RecordBatch, UInt64Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::SchemaRef;
-use lagoa_parquet::{ParquetFile, position_ranges};
-use lagoa_table::{Field, Result, Schema};
+use lagoa_parquet::{ParquetFile, position_ranges, positions_within};
+use lagoa_table::{Field, Result, Schema, compacted};
 use roaring::RoaringTreemap;
 
 pub(crate) fn schema(columns: &[Field]) -> SchemaRef {
     Arc::new(Schema::new(columns.to_vec()).to_arrow())
-}
-
-/// Those of `positions` that lie in `range`.
-pub(crate) fn within(positions: &RoaringTreemap, range: Range<u64>) -> impl Iterator<Item = u64> + Send {
-    let mut positions = positions.iter();
-    positions.advance_to(range.start);
-    positions.take_while(move |position| *position < range.end)
 }
 
 pub(crate) fn all(count: u64) -> RoaringTreemap {
@@ -40,7 +32,7 @@ pub(crate) async fn visit(
         let range = first + all.start..first + all.end;
         let ranges =
             match wanted.filter(|wanted| wanted.range_cardinality(range.clone()) < all.end - all.start) {
-                Some(wanted) => position_ranges(within(wanted, range).map(|number| number - first)),
+                Some(wanted) => position_ranges(positions_within(wanted, range).map(|number| number - first)),
                 None => vec![all.clone()],
             };
         let span = ranges.first().zip(ranges.last()).map(|(first, last)| first.start..last.end);
@@ -57,15 +49,6 @@ pub(crate) async fn visit(
     Ok(())
 }
 
-/// A view keeps alive the whole page that it came from.
-fn compacted(values: &ArrayRef) -> ArrayRef {
-    let views = values.as_string_view_opt();
-    let sparse = views.filter(|views| {
-        views.get_buffer_memory_size() > 2 * (views.total_buffer_bytes_used() + 16 * views.len())
-    });
-    sparse.map_or_else(|| values.clone(), |views| Arc::new(views.gc()))
-}
-
 /// `columns` of the rows with these numbers, in this order. Each file comes with the number of its first row.
 pub(crate) async fn take(
     files: &[(u64, Arc<ParquetFile>)],
@@ -78,8 +61,7 @@ pub(crate) async fn take(
     let (wanted, mut batches) = (RoaringTreemap::from_iter(&sorted), Vec::new());
     for (first, file) in files {
         visit((*first, file), columns, Some(&wanted), |batch, _| {
-            batches
-                .push(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(compacted).collect())?);
+            batches.push(compacted(batch)?);
             Ok(())
         })
         .await?;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lagoa_table::{Entry, Error, Location, Result, Storage};
+use serde::{Deserialize, Serialize};
 
 use crate::READS_AT_ONCE;
 use crate::timeline::commit::Commit;
@@ -17,7 +18,7 @@ use crate::timeline::instant::is_time;
 pub(crate) const PARTITION_MARKER: &str = ".hoodie_partition_metadata";
 
 /// `<group>_<token>_<instant>.parquet`, or `.<group>_<instant>.log.<version>_<token>`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct File {
     pub location: Location,
     pub size: u64,
@@ -128,17 +129,18 @@ pub(crate) fn written_by(commit: &Commit, root: &Location) -> Result<Vec<File>> 
 }
 
 /// The instants whose files and log blocks count at one version.
-pub(crate) struct Committed<'a> {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Committed {
     /// With the time at which each completed.
-    pub known: HashMap<&'a str, &'a str>,
+    pub known: HashMap<String, String>,
     /// The instants before this are archived, unless they are pending.
-    pub start: &'a str,
-    pub pending: HashSet<&'a str>,
+    pub start: String,
+    pub pending: HashSet<String>,
 }
 
-impl Committed<'_> {
+impl Committed {
     pub fn is_archived(&self, time: &str) -> bool {
-        time < self.start && !self.pending.contains(time) && !self.known.contains_key(time)
+        time < self.start.as_str() && !self.pending.contains(time) && !self.known.contains_key(time)
     }
 
     pub fn has(&self, time: &str) -> bool {
@@ -147,7 +149,7 @@ impl Committed<'_> {
 }
 
 /// A file group at one version.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Slice {
     pub base: Option<File>,
     /// In the order in which they apply. A slice has a base file or a log file.

@@ -9,7 +9,7 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use crate::config::Config;
 use crate::files::Footers;
-use crate::logs::{Merged, merge};
+use crate::logs::{LogReader, Merged, merge};
 use crate::properties::{self, Properties};
 use crate::slices::{self, File, Slice};
 use crate::timeline::{self, CommitCache, Timeline, archive};
@@ -154,11 +154,11 @@ impl Table {
         })
     }
 
-    pub async fn merged(&self, view: &Arc<View>, slice: &Arc<Slice>) -> Result<Arc<Merged>> {
+    pub async fn merged(&self, reader: LogReader, slice: &Arc<Slice>) -> Result<Arc<Merged>> {
         let files = slice.files().map(|file| file.location.clone()).collect();
         let cell = {
             let mut merged = lock(&self.merged);
-            let key = (files, slice.log_location(), view.definition.avro.clone());
+            let key = (files, slice.log_location(), reader.definition.avro.clone());
             let weight = |cell: &Arc<OnceCell<Arc<Merged>>>| cell.get().map_or(0, |known| known.weight());
             if !merged.contains_key(&key) && merged.values().map(weight).sum::<u64>() > MOST_MERGED_BYTES {
                 merged.retain(|_, cell| Arc::strong_count(cell) > 1);
@@ -166,10 +166,10 @@ impl Table {
             merged.entry(key).or_default().clone()
         };
         // On a task of its own it ends even if its reader pauses, and so never keeps the others waiting.
-        let (table, view, slice) = (view.table.clone(), view.clone(), slice.clone());
+        let (table, slice) = (reader.table.clone(), slice.clone());
         let work = async move {
             let _turn = table.merging.get_or_init(|| Semaphore::new(lagoa_table::cores())).acquire().await;
-            merge(&view, &slice).await.map(Arc::new)
+            merge(&reader, &slice).await.map(Arc::new)
         };
         if let Some(known) = cell.get() {
             return Ok(known.clone());

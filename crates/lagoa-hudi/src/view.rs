@@ -1,13 +1,14 @@
 //! The table at one version: a prefix of its commits, and the definition and file slices that they leave.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lagoa_table::{At, Error, Location, Result, Snapshot, Version, pick_by_time};
 use tokio::sync::OnceCell;
 
 use crate::config::{CREATE_SCHEMA, Config};
 use crate::definition::{Definition, OWN, Own};
+use crate::logs::LogReader;
 use crate::properties::Properties;
 use crate::slices::{self, Committed, File, Slice};
 use crate::table::Table;
@@ -26,6 +27,7 @@ pub(crate) struct View {
     pub definition: Arc<Definition>,
     /// Whether log files are left out.
     is_read_optimized: bool,
+    committed: OnceLock<Arc<Committed>>,
     slices: OnceCell<Slices>,
 }
 
@@ -94,6 +96,7 @@ impl View {
             count,
             definition,
             is_read_optimized: false,
+            committed: OnceLock::new(),
             slices,
         }))
     }
@@ -135,6 +138,7 @@ impl View {
             count,
             definition,
             is_read_optimized: false,
+            committed: OnceLock::new(),
             slices: OnceCell::new(),
         }
     }
@@ -198,15 +202,24 @@ impl View {
         })
     }
 
-    pub fn committed(&self) -> Committed<'_> {
-        Committed {
-            known: self.commits().iter().map(|commit| (commit.time.as_str(), commit.end())).collect(),
-            start: self.timeline.start(),
-            pending: timeline::pending(&self.timeline.instants)
-                .iter()
-                .map(|instant| instant.time.as_str())
-                .collect(),
-        }
+    pub fn committed(&self) -> &Arc<Committed> {
+        self.committed.get_or_init(|| {
+            let pending = timeline::pending(&self.timeline.instants);
+            Arc::new(Committed {
+                known: self
+                    .commits()
+                    .iter()
+                    .map(|commit| (commit.time.clone(), commit.end().into()))
+                    .collect(),
+                start: self.timeline.start().into(),
+                pending: pending.iter().map(|instant| instant.time.clone()).collect(),
+            })
+        })
+    }
+
+    pub fn log_reader(&self) -> LogReader {
+        let (table, definition) = (self.table.clone(), self.definition.clone());
+        LogReader { table, definition, committed: self.committed().clone() }
     }
 
     pub async fn slices(&self) -> Result<&Slices> {
@@ -215,7 +228,7 @@ impl View {
 
     async fn find_slices(&self) -> Result<Slices> {
         let (committed, config, root) = (self.committed(), self.config(), &self.table.root);
-        let mut files = self.archived_files(&committed).await?;
+        let mut files = self.archived_files(committed).await?;
         let mut replaced = HashSet::new();
         for commit in self.commits() {
             files.extend(slices::written_by(commit, root)?);
@@ -251,14 +264,14 @@ impl View {
 
     /// The files of the commits before the timeline. In table version 6, the name of a log file tells its
     /// slice and not its commit, so those that later commits have added to an old slice are taken out.
-    async fn archived_files(&self, committed: &Committed<'_>) -> Result<Vec<File>> {
+    async fn archived_files(&self, committed: &Committed) -> Result<Vec<File>> {
         if self.timeline.commits.is_empty() {
             return Ok(Vec::new());
         }
         let listing = match self.config().is_merge_on_read && !self.config().has_completion_times() {
             // It may have a failed write's log files, which a rollback deletes.
             true => Arc::new(self.table.list(self.config()).await?),
-            false => self.table.listing(committed.start, self.config()).await?,
+            false => self.table.listing(&committed.start, self.config()).await?,
         };
         let mut files: Vec<_> =
             listing.iter().filter(|file| committed.is_archived(&file.instant)).cloned().collect();

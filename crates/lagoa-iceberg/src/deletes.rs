@@ -8,22 +8,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
-use lagoa_table::{Error, Field, FieldId, KeyFile, Location, Overlay, Result, Type, Value};
-use roaring::RoaringTreemap;
+use lagoa_table::{Error, Field, FieldId, KeyFile, Location, Result, Type, Value};
 use tokio::sync::OnceCell;
 
-use crate::manifest::{Content, Entry, PARQUET, PUFFIN};
+use crate::manifest::{Content, Entry, PUFFIN};
+use crate::overlays::{Delete, PositionFile};
 use crate::paths::Paths;
 use crate::positions::{self, Positions};
 use crate::spec::is_unpartitioned;
-use crate::view::{Entries, Manifest, View, encrypted, missing_is_damage};
+use crate::view::{Entries, Manifest, View, encrypted};
 
 pub(crate) struct DeleteFile {
     entries: Entries,
     at: usize,
-    masks: OnceCell<HashMap<Location, Arc<RoaringTreemap>>>,
-    keys: OnceCell<Arc<KeyFile>>,
+    described: OnceCell<Delete>,
 }
 
 type ByPartition = HashMap<Vec<Option<Value>>, Vec<DeleteFile>>;
@@ -54,12 +52,7 @@ impl Deletes {
                         .entry(entry.partition.clone())
                         .or_default()
                 };
-                group.push(DeleteFile {
-                    entries: entries.clone(),
-                    at,
-                    masks: OnceCell::new(),
-                    keys: OnceCell::new(),
-                });
+                group.push(DeleteFile { entries: entries.clone(), at, described: OnceCell::new() });
             }
         }
         deletes
@@ -112,19 +105,15 @@ impl DeleteFile {
         &self.entry().path
     }
 
-    async fn masks(&self, view: &View) -> Result<&HashMap<Location, Arc<RoaringTreemap>>> {
-        let load = || async {
-            let mut masks = HashMap::<_, Arc<RoaringTreemap>>::new();
-            for (path, mask) in read_positions(view, self.entry()).await? {
-                *Arc::make_mut(masks.entry(view.resolve(&path)).or_default()) |= mask;
-            }
-            Ok(masks)
+    /// It is made once, so that a file which serves many data files is read once.
+    pub async fn describe(&self, view: &View) -> Result<&Delete> {
+        let describe = || async {
+            Ok(match self.entry().content {
+                Content::EqualityDeletes => Delete::Keys(Arc::new(key_file(view, self.entry())?)),
+                _ => Delete::Positions(Arc::new(position_file(view, self.entry())?)),
+            })
         };
-        self.masks.get_or_try_init(load).await
-    }
-
-    async fn keys(&self, view: &View) -> Result<Arc<KeyFile>> {
-        self.keys.get_or_try_init(|| async { key_file(view, self.entry()).map(Arc::new) }).await.cloned()
+        self.described.get_or_try_init(describe).await
     }
 }
 
@@ -140,41 +129,20 @@ pub(crate) fn readable(paths: &Paths, entry: &Entry) -> Result<Location> {
     }
 }
 
+fn position_file(view: &View, entry: &Entry) -> Result<PositionFile> {
+    Ok(PositionFile {
+        location: readable(&view.current.paths, entry)?,
+        format: entry.format.into(),
+        target: entry.only_target().map(String::from),
+        blob: entry.blob(),
+        rows: entry.rows,
+        masks: OnceCell::new(),
+    })
+}
+
 /// The content of a position delete file or a deletion vector.
 pub(crate) async fn read_positions(view: &View, entry: &Entry) -> Result<Positions> {
-    let location = readable(&view.current.paths, entry)?;
-    let target = entry.only_target().map(String::from);
-    if entry.format == PARQUET {
-        let content = view.read(&location).await?;
-        let decoded =
-            tokio::task::spawn_blocking(move || positions::read_parquet(content, target.as_deref())).await;
-        return decoded
-            .unwrap_or_else(|panic| Err(panic.into()))
-            .map_err(|why| Error::damaged(location, why));
-    }
-    if entry.format != PUFFIN {
-        let opened = lagoa_files::avro_or_orc(&view.host.storage, &location).await?;
-        let (_, mut batches) = opened.ok_or_else(|| {
-            Error::damaged(&location, format!("it is missing, or no {} file", entry.format))
-        })?;
-        let mut found = Positions::new();
-        while let Some(batch) = batches.try_next().await? {
-            positions::gather(&mut found, &batch, None).map_err(|why| Error::damaged(&location, why))?;
-        }
-        return Ok(found);
-    }
-    let (Some(target), Some(range)) = (target, entry.blob()) else {
-        return Err(Error::damaged(location, "its manifest does not say where its deletion vector applies"));
-    };
-    let blobs = view.host.storage.read_ranges(&location, vec![range]).await;
-    let blob = blobs.map_err(|error| missing_is_damage(&location, error))?.pop().unwrap_or_default();
-    let mask = positions::read_vector(&blob).map_err(|why| Error::damaged(&location, why))?;
-    if mask.len() != entry.rows as u64 {
-        let why =
-            format!("a deletion vector has {} positions, but its manifest says {}", mask.len(), entry.rows);
-        return Err(Error::damaged(location, why));
-    }
-    Ok(Positions::from([(target, mask)]))
+    position_file(view, entry)?.read(&view.host.storage).await
 }
 
 fn key_file(view: &View, entry: &Entry) -> Result<KeyFile> {
@@ -205,30 +173,4 @@ fn graft(fields: &mut Vec<Field>, path: &[&Field], id: FieldId) {
     {
         graft(children, below, id);
     }
-}
-
-/// All that hides rows of the data file `data`, with its positions in one mask.
-pub(crate) async fn overlays(
-    view: &View,
-    location: &Location,
-    spec_id: i32,
-    data: &Entry,
-) -> Result<Vec<Overlay>> {
-    let (mut overlays, mut hidden) = (Vec::new(), None::<Arc<RoaringTreemap>>);
-    for file in view.deletes().await?.applying(location.as_str(), spec_id, data) {
-        if file.entry().content == Content::EqualityDeletes {
-            overlays.push(Overlay::Keys(file.keys(view).await?));
-        } else if let Some(mask) = file.masks(view).await?.get(location) {
-            if let Some(last) = mask.max().filter(|last| *last >= data.rows as u64) {
-                let why = format!("it deletes position {last} of {location}, which has {} rows", data.rows);
-                return Err(Error::damaged(view.resolve(file.path()), why));
-            }
-            match &mut hidden {
-                Some(hidden) => *Arc::make_mut(hidden) |= mask.as_ref(),
-                None => hidden = Some(mask.clone()),
-            }
-        }
-    }
-    overlays.extend(hidden.map(Overlay::Mask));
-    Ok(overlays)
 }

@@ -20,6 +20,7 @@ mod marks;
 mod metrics;
 mod order;
 mod outline;
+mod overlays;
 mod paths;
 mod pointer;
 mod positions;
@@ -35,8 +36,10 @@ mod write;
 
 use lagoa_table::lock;
 pub use log::IcebergLog;
+pub use overlays::detached;
 pub use pointer::{Cataloged, Keeper, Listing, Manifests, Register, Service, is_metadata_file, spelled};
 pub use reach::own_files;
+pub use write::namer;
 
 /// How many metadata or delete files are read or written at a time.
 const CONCURRENCY: usize = 16;

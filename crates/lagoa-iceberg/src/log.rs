@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
+use lagoa_table::wire::Blob;
 use lagoa_table::{
     At, Attempt, Capabilities, Commit, DataFile, Diff, Error, Expiry, FileSet, Host, Location, Metadata,
     Overlay, Predicate, Reach, Refusal, Result, Retention, Snapshot, TableLog, Transform, Writer, settle,
@@ -16,7 +17,7 @@ use crate::schema::has_unread_default;
 use crate::table_metadata::TableMetadata;
 use crate::view::{Cache, View};
 use crate::write::IcebergWriter;
-use crate::{deletes, diff, files, history};
+use crate::{diff, files, history, overlays};
 
 /// One Iceberg table.
 pub struct IcebergLog {
@@ -176,9 +177,11 @@ impl TableLog for IcebergLog {
         if !file.may_have_overlays() {
             return Ok(Vec::new());
         }
-        let view = snapshot.state::<View>()?;
-        let (manifest, entry) = files::entry_of(&view, file).await?;
-        deletes::overlays(&view, &file.location(), manifest.spec.id, &entry).await
+        overlays::of(&*snapshot.state()?, file).await
+    }
+
+    async fn detach(&self, snapshot: &Snapshot, files: &[DataFile]) -> Result<Blob> {
+        overlays::detach(&*snapshot.state()?, files).await
     }
 
     fn is_sorted(&self, file: &DataFile) -> bool {

@@ -5,10 +5,12 @@
 //! therefore read from under its real root. Paths are never percent-decoded.
 
 use lagoa_table::Location;
+use serde::{Deserialize, Serialize};
 
 use crate::properties::{DATA_PATH, FORMER_LOCATIONS, METADATA_PATH};
 use crate::table_metadata::TableMetadata;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Paths {
     root: Location,
     /// How the root is spelled in what we write.

@@ -70,7 +70,12 @@ async fn main() -> Result<()> {
         theirs.register_parquet(name, path, ParquetReadOptions::default()).await?;
         tables.0.insert(name.into(), theirs.table_provider(name).await?);
     }
-    let state = lagoa_plan::session_state(SessionConfig::new(), theirs.runtime_env(), None);
+    let state = lagoa_plan::session_state(
+        SessionConfig::new(),
+        theirs.runtime_env(),
+        lagoa_plan::Threads::InOneProcess,
+        &[],
+    );
     for (name, path) in named("sql") {
         let sql = fs::read_to_string(path)?;
         for _ in 0..runs.parse()? {

@@ -6,10 +6,10 @@ use arrow::datatypes::{Field, Schema};
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::logical_expr::{JoinType, LogicalPlan, RecursiveQuery};
 use lagoa_spark::cast::{self, Mode};
-use lagoa_spark::kernel::Kernel;
 use lagoa_spark::{Result, coerce, error, types};
 use sqlparser::ast;
 
+use crate::Guard;
 use crate::catalog::tables_in_query;
 use crate::range::Range;
 use crate::scope::{Column, Relation};
@@ -138,16 +138,7 @@ impl Planner<'_> {
             }
             exprs.push(cast::cast(from.typed(), &to.ty, Mode::Explicit, self.env)?.expr.alias(&to.id));
         }
-        let message = format!(
-            "`{name}` still yields rows after {max_steps} steps. End it with WHERE, or raise MAX RECURSION LEVEL."
-        );
-        let in_bounds = Kernel::new("within_recursion_limit", types::BOOLEAN, move |args| {
-            let step = args.long(0)?;
-            args.with_nulls().bools(|row| match step.at(row) {
-                step if step < max_steps => Ok(Some(true)),
-                _ => Err(error::runtime("RECURSION_LEVEL_LIMIT_EXCEEDED", &message)),
-            })
-        });
+        let in_bounds = Guard::RecursionLimit { name: name.into(), max_steps }.kernel();
         let step = self.scan(Arc::new(Range::counting_runs()), &["step".to_owned()], &[])?;
         // Reading both sides, the check stays at the join, where it runs only if the step has rows.
         let check = in_bounds.call(step.shown().chain(next.shown().take(1)).map(Column::typed).collect());

@@ -3,26 +3,24 @@
 //! A plan that is read twice is normally run twice. If it draws random values, the readers would then
 //! disagree, so its rows are kept in memory instead, under the memory limit.
 
+use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::DataFusionError;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::PartitionStream;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::execute_stream;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use lagoa_spark::Result;
 
-use crate::{Planner, nodes, subquery};
+use crate::{Node, Operator, Output, Plan, Planner, nodes, subquery};
 
 type Kept = Arc<(Vec<RecordBatch>, MemoryReservation)>;
 type Run = Shared<BoxFuture<'static, std::result::Result<Kept, Arc<DataFusionError>>>>;
@@ -78,42 +76,53 @@ impl TableProvider for Once {
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
         _: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+        _: Option<usize>,
+    ) -> Result<Plan> {
         let plan = session.create_physical_plan(&self.plan).await?;
-        let reader = Reader { plan, schema: self.schema(), run: Arc::clone(&self.run) };
-        StreamingTable::try_new(self.schema(), vec![Arc::new(reader)])?
-            .scan(session, projection, &[], limit)
-            .await
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let shown = Arc::new(self.schema.project(&columns)?);
+        Ok(Node::leaf(
+            SharedRows { plan, columns, schema: self.schema(), run: Arc::clone(&self.run) },
+            shown,
+            1,
+        ))
     }
 }
 
-/// The first reader to be run runs its plan for all.
-#[derive(Debug)]
-struct Reader {
-    plan: Arc<dyn ExecutionPlan>,
+/// Some `columns` of the rows of `plan`. The first of its readers to be run runs it for all.
+pub struct SharedRows {
+    pub plan: Plan,
+    pub columns: Vec<usize>,
     schema: SchemaRef,
     run: Arc<OnceLock<Run>>,
 }
 
-impl PartitionStream for Reader {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
+impl SharedRows {
+    /// The same for all readers of one plan, while they exist.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.run).addr()
     }
+}
 
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+impl fmt::Display for SharedRows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SharedRows")
+    }
+}
+
+impl Operator for SharedRows {
+    fn execute(self: Arc<Self>, _: &[Plan], _: usize, context: Arc<TaskContext>) -> Output {
         let start = || {
             keep(Arc::clone(&self.plan), Arc::clone(&self.schema), context).map_err(Arc::new).boxed().shared()
         };
         let kept = self.run.get_or_init(start).clone().map_err(DataFusionError::Shared);
-        let batches = kept
-            .map_ok(|kept| futures::stream::iter(kept.0.clone().into_iter().map(Ok)))
-            .try_flatten_stream();
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+        let shown = move |batch: RecordBatch| Ok(batch.project(&self.columns)?);
+        let batches = kept.map_ok(|kept| futures::stream::iter(kept.0.clone().into_iter().map(shown)));
+        Ok(Box::pin(batches.try_flatten_stream()))
     }
 }
 
-async fn keep(plan: Arc<dyn ExecutionPlan>, schema: SchemaRef, context: Arc<TaskContext>) -> Result<Kept> {
+async fn keep(plan: Plan, schema: SchemaRef, context: Arc<TaskContext>) -> Result<Kept> {
     let memory = MemoryConsumer::new("rows that are read twice").register(context.memory_pool());
     let (mut stream, mut batches) = (execute_stream(plan, context)?, Vec::new());
     while let Some(batch) = stream.try_next().await? {

@@ -19,10 +19,11 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 use lagoa_spark::Result;
+use serde::{Deserialize, Serialize};
 
 /// The column `id`. It has one partition, so a plain SELECT gives the numbers in order.
-#[derive(Clone, Debug)]
-pub(crate) struct Range {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Range {
     start: i64,
     step: i64,
     rows: usize,
@@ -33,7 +34,7 @@ pub(crate) struct Range {
 
 impl Range {
     /// `step` is not zero.
-    pub fn new(start: i64, end: i64, step: i64) -> Self {
+    pub(crate) fn new(start: i64, end: i64, step: i64) -> Self {
         let distance = if (end > start) == (step > 0) { end.abs_diff(start) } else { 0 };
         let rows = usize::try_from(distance.div_ceil(step.unsigned_abs().max(1))).unwrap_or(usize::MAX);
         let schema = Arc::new(Schema::new(vec![Field::new("id", DataType::Int64, false)]));
@@ -41,7 +42,7 @@ impl Range {
     }
 
     /// One row that says how many times it has been read, this time included.
-    pub fn counting_runs() -> Self {
+    pub(crate) fn counting_runs() -> Self {
         Self { runs: Some(Arc::default()), ..Self::new(1, 2, 1) }
     }
 

@@ -25,6 +25,8 @@ struct Settings {
     threads: Option<usize>,
     read_only: bool,
     confined: bool,
+    cluster: Option<String>,
+    cluster_token: Option<String>,
     storage: Tables,
     catalogs: Tables,
 }
@@ -37,6 +39,8 @@ impl Settings {
         builder = self.warehouse.into_iter().fold(builder, lagoa::Builder::warehouse);
         builder = bytes.into_iter().fold(builder, lagoa::Builder::memory_limit);
         builder = self.threads.into_iter().fold(builder, lagoa::Builder::threads);
+        builder = self.cluster.into_iter().fold(builder, lagoa::Builder::cluster);
+        builder = self.cluster_token.into_iter().fold(builder, lagoa::Builder::cluster_token);
         builder = self.storage.into_iter().fold(builder, |builder, (at, pairs)| builder.storage(at, pairs));
         Ok(self.catalogs.into_iter().fold(builder, |builder, (name, pairs)| builder.catalog(name, pairs)))
     }

@@ -4,12 +4,13 @@ use std::fmt;
 
 use chrono::{DateTime, LocalResult, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
 
 use crate::types::{MICROS_PER_DAY, MICROS_PER_SECOND};
 use crate::{Result, error};
 
 /// The session's settings, fixed for one statement.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Env {
     /// The session time zone.
     pub zone: Zone,
@@ -21,15 +22,32 @@ pub struct Env {
     pub namespace: String,
     /// The user's name.
     pub user: String,
+    /// The number of the task, where a cluster runs each by itself. Counters and seeds depend on it, as in Spark.
+    pub task: i64,
 }
 
 /// A time zone, as `java.time.ZoneId` knows them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub enum Zone {
     /// Seconds east of Greenwich.
     Fixed(i32),
     /// A region of the time zone database.
     Region(Tz),
+}
+
+impl From<Zone> for String {
+    fn from(zone: Zone) -> Self {
+        zone.to_string()
+    }
+}
+
+impl TryFrom<String> for Zone {
+    type Error = datafusion::common::DataFusionError;
+
+    fn try_from(name: String) -> Result<Self> {
+        Self::parse(&name)
+    }
 }
 
 impl Default for Zone {

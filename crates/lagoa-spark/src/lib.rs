@@ -13,6 +13,7 @@ pub mod functions;
 pub mod kernel;
 pub mod ops;
 pub mod order;
+pub mod origin;
 mod typed;
 pub mod types;
 

@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
+use serde::{Deserialize, Serialize};
 
 pub const VOID: DataType = DataType::Null;
 pub const BOOLEAN: DataType = DataType::Boolean;
@@ -260,7 +261,7 @@ pub fn quote_if_needed(name: &str) -> String {
 }
 
 /// A unit of an interval type, largest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Unit {
     Year,
     Month,
@@ -284,7 +285,7 @@ impl Unit {
 }
 
 /// The units of `INTERVAL start TO end`, which Arrow's types do not record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct IntervalFields {
     pub start: Unit,
     pub end: Unit,

@@ -19,4 +19,4 @@ mod upload;
 pub use guard::Guard;
 use lagoa_table::lock;
 pub use route::{Grant, Vended};
-pub use stores::Stores;
+pub use stores::{Access, Stores};

@@ -69,7 +69,7 @@ impl Route {
     }
 
     /// The client to use. If its settings are unchanged, that is the `refused` one.
-    async fn client(&self, refused: Option<&Arc<Client>>) -> Result<Arc<Client>> {
+    pub async fn client(&self, refused: Option<&Arc<Client>>) -> Result<Arc<Client>> {
         let (bucket, layers, vended) = match &self.source {
             Source::Given(client) => return Ok(client.clone()),
             Source::Settings { bucket, layers, vended } => (bucket, layers, vended),

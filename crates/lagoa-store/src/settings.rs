@@ -9,6 +9,7 @@ use lagoa_table::{Error, Result};
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
+use serde::{Deserialize, Serialize};
 
 use crate::address::{Bucket, Cloud};
 
@@ -98,7 +99,7 @@ pub(crate) fn is_true(text: &str) -> bool {
 }
 
 /// It has no `Debug`, since it holds secrets.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings(BTreeMap<String, String>);
 
 impl Settings {

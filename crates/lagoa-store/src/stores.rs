@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use lagoa_table::{Entry, Error, LocalStorage, Location, Lock, NameTest, Result, Storage, Upload};
 use object_store::ObjectStore;
+use serde::{Deserialize, Serialize};
 
 use crate::address::{Bucket, Cloud};
 use crate::client::Client;
@@ -40,7 +41,45 @@ fn url(text: &str) -> Result<Location> {
     })
 }
 
+/// The settings by which a session reaches all under one prefix. It has no `Debug`, since it holds secrets.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    prefix: Location,
+    settings: Settings,
+}
+
 impl Stores {
+    /// What another process needs in order to reach `places` as this one does.
+    pub async fn access_to(&self, places: &[Location]) -> Result<Vec<Access>> {
+        let mut routes = BTreeMap::new();
+        for place in places.iter().filter(|place| place.scheme().is_some()) {
+            let route = self.route(place)?;
+            routes.insert(route.prefix.clone(), route);
+        }
+        let mut all = Vec::new();
+        for (prefix, route) in routes {
+            if matches!(route.source, Source::Given(_)) {
+                let message =
+                    format!("the executors cannot see {prefix}, which is a store of this program's own");
+                return Err(Error::unsupported(message).hint("use a session without a cluster for it"));
+            }
+            all.push(Access { prefix, settings: route.client(None).await?.settings.clone() });
+        }
+        Ok(all)
+    }
+
+    /// The stores of that other process. Its own environment gives what the settings leave out.
+    pub fn with(access: &[Access]) -> Result<Self> {
+        let stores = Self::default();
+        for Access { prefix, settings } in access.iter().cloned() {
+            let source =
+                Source::Settings { bucket: Bucket::of(&prefix)?, layers: vec![settings], vended: None };
+            lock(&stores.routes)
+                .insert(prefix.clone(), Arc::new(Route::new(prefix, source, stores.shared.clone())));
+        }
+        Ok(stores)
+    }
+
     /// Sets `pairs` for all under `place`: a URL, or a scheme alone.
     pub fn configure(&mut self, place: &str, pairs: &BTreeMap<String, String>) -> Result<()> {
         let scheme = Some(place.trim_end_matches([':', '/'])).filter(|scheme| !scheme.contains([':', '/']));

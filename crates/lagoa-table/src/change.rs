@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{DataFile, FieldId, FileSet, Location, Predicate, Value};
@@ -128,7 +129,7 @@ impl OperationKind {
 }
 
 /// Rows, as the user sees them. Those that a rewrite only moves are `copied`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub inserted: u64,
     pub updated: u64,
@@ -155,7 +156,7 @@ pub struct Reads {
 }
 
 /// A Parquet file that is written and synced, and that no commit names yet.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NewFile {
     pub location: Location,
     pub size: u64,
@@ -179,7 +180,7 @@ impl NewFile {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ColumnStats {
     pub field: FieldId,
     /// Bounds of the values that are neither NULL nor NaN. Long text is already shortened.

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in the terms that a program can act on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The statement, or a value that it computes or stores, is wrong.
@@ -26,15 +28,18 @@ pub enum ErrorKind {
     UnknownOutcome,
     /// The work does not fit in the memory limit.
     OutOfMemory,
+    /// A cluster has lost rows that the statement needs. Nothing was committed, and another try may succeed.
+    Lost,
     /// A fault in Lagoa itself.
     Internal,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
     hint: Option<String>,
+    #[serde(skip)]
     cause: Option<std::sync::Arc<dyn std::error::Error + Send + Sync>>,
     was_tried: bool,
 }

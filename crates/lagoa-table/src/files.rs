@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 
-use crate::{Field, FieldId, Location, PartitionSpec, Value};
+use crate::{Error, Field, FieldId, Location, PartitionSpec, Result, Value};
 
 /// Files of one partition spec. Every array has one row per file.
 #[derive(Debug, Clone)]
@@ -100,6 +101,12 @@ impl DataFile {
         count_at(&self.set.hidden, self.row) != Some(0)
     }
 
+    /// What a [`crate::Detached`] knows of the file. To know nothing is a fault: hidden rows would show.
+    pub fn among<'a, T>(&self, known: &'a HashMap<Location, T>) -> Result<&'a T> {
+        let location = self.location();
+        known.get(&location).ok_or_else(|| Error::internal(format!("{location} came without its overlays")))
+    }
+
     pub fn partition(&self) -> Vec<Option<Value>> {
         self.set.partition.iter().map(|values| Value::at(values, self.row)).collect()
     }
@@ -115,7 +122,7 @@ pub enum Overlay {
 }
 
 /// A data file of keys. A row whose key is in it is deleted; NULL matches NULL.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct KeyFile {
     pub location: Location,
     /// The key's columns, which the table may have dropped since. A struct holds its key fields alone.

@@ -9,6 +9,7 @@ mod change;
 mod commit;
 mod conflict;
 mod contents;
+mod detached;
 mod error;
 mod files;
 mod host;
@@ -30,11 +31,14 @@ mod storage;
 mod sweep;
 mod turn;
 mod value;
+mod views;
+pub mod wire;
 
 pub use branching::{Branching, MAIN};
 pub use change::{Change, ColumnStats, Counts, Diff, Mask, NewFile, Operation, OperationKind, Reads};
 pub use commit::{MAX_TRIES, back_off, commit, settle};
 pub use contents::Contents;
+pub use detached::{Detached, Namer};
 pub use error::{Error, ErrorKind, Result};
 pub use files::{Bounds, DataFile, FileSet, Inherited, KeyFile, Overlay};
 pub use host::{Clock, Host, Ids};
@@ -57,6 +61,7 @@ pub use storage::{Disk, Entry, LocalStorage, Lock, NameTest, Storage, Upload};
 pub use sweep::{Garbage, Limits, Sweep};
 pub use turn::Turn;
 pub use value::Value;
+pub use views::compacted;
 
 /// Locks what stays sound even if a holder panicked, such as a cache.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

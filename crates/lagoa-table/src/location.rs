@@ -9,11 +9,12 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
 /// `/a/b` on the local file system, or `scheme://authority/a/b`; no trailing slash, `.` or `..`.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location(Arc<str>);
 
 const URI_PATH: &AsciiSet =

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
 
+use crate::wire::Blob;
 use crate::{
-    At, Change, Commit, Contents, DataFile, Diff, Error, Expiry, FileSet, Host, Location, Metadata, Overlay,
-    Predicate, Reach, Result, Retention, Snapshot, Value, Version,
+    At, Change, Commit, Contents, DataFile, Diff, Error, Expiry, FileSet, Host, Location, Metadata, Namer,
+    Overlay, Predicate, Reach, Result, Retention, Snapshot, Version,
 };
 
 /// One table's log. It may cache, but every snapshot of the head looks for new
@@ -44,7 +46,7 @@ pub trait TableLog: Send + Sync {
     fn files(&self, snapshot: &Snapshot, hint: &Predicate) -> BoxStream<'static, Result<FileSet>>;
 
     /// The rows of a data file that storage does not hold as one, encoded as Parquet. The codec has merged
-    /// them from change records, and gives them the same positions every time.
+    /// them from change records, and gives them the same positions every time. Such a file may have overlays.
     async fn contents(&self, _snapshot: &Snapshot, _file: &DataFile) -> Result<Option<Arc<dyn Contents>>> {
         Ok(None)
     }
@@ -60,6 +62,9 @@ pub trait TableLog: Send + Sync {
     }
 
     async fn overlays(&self, snapshot: &Snapshot, file: &DataFile) -> Result<Vec<Overlay>>;
+
+    /// All that [`TableLog::contents`] and [`TableLog::overlays`] need to know of the log for these `files`.
+    async fn detach(&self, snapshot: &Snapshot, files: &[DataFile]) -> Result<Blob>;
 
     /// Whether the log marks the file as clustered by another engine, so that OPTIMIZE leaves it be.
     fn is_clustered(&self, _snapshot: &Snapshot, _file: &DataFile) -> Result<bool> {
@@ -150,7 +155,7 @@ pub trait TableLog: Send + Sync {
     ) -> Result<Box<dyn Writer>>;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileKind {
     Data,
     Changes,
@@ -158,7 +163,7 @@ pub enum FileKind {
 
 /// One write to one table.
 #[async_trait]
-pub trait Writer: Send + Sync {
+pub trait Writer: Namer {
     /// The metadata to write files by, with ids, stored names and layout settled.
     fn metadata(&self) -> &Arc<Metadata>;
 
@@ -167,8 +172,8 @@ pub trait Writer: Send + Sync {
         At::Head
     }
 
-    /// A fresh location inside the table for a Parquet file of this partition.
-    fn new_file(&self, kind: FileKind, partition: &[Option<Value>]) -> Result<Location>;
+    /// All that its [`Namer`] needs to know beside the metadata.
+    fn detach(&self) -> Result<Blob>;
 
     /// Tries once to commit `change` as the successor of `head`, which shared code has
     /// checked for conflicts. It may be called again with the same or a newer head.

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Field, FieldId, PartitionSpec, Schema, SortKey, Stored, Type};
 
-#[derive(Debug, Clone, PartialEq, Default)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Metadata {
     pub schema: Schema,
     /// The highest id that any schema of the table has used. A new field takes the next.
@@ -24,14 +26,14 @@ pub struct Metadata {
     pub layout: Layout,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
     pub sql: String,
 }
 
 /// How the table's data files are read and written.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     /// Match fields by their stored ids in a file that has ids, rather than by their stored names.
     pub match_by_id: bool,
@@ -50,7 +52,7 @@ pub struct Layout {
 }
 
 /// A column that the codec fills in. A query sees it only by its name, and it moves with its row.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
     pub field: Field,
     /// If not, an update makes it NULL.
@@ -60,7 +62,7 @@ pub struct Stamp {
 /// The hidden columns in which a row that moves to another file keeps its identity.
 ///
 /// Where one is NULL or absent, the row inherits it from its file: see [`crate::Inherited`].
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Lineage {
     pub row_id: Stored,
     /// The version that last changed the row.
@@ -111,7 +113,7 @@ impl Metadata {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Codec {
     None,
     Snappy,

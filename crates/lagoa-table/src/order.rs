@@ -1,8 +1,10 @@
 //! The order that a table asks of the rows in each new file.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{FieldId, Metadata, Transform};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SortKey {
     pub source: FieldId,
     pub transform: Transform,

@@ -7,16 +7,17 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, new_null_array};
 use chrono::{Datelike, NaiveDate};
+use serde::{Deserialize, Serialize};
 
 use crate::{Extent, FieldId, Result, Test, Type, Value, Verdict};
 
-#[derive(Debug, Clone, PartialEq, Default)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct PartitionSpec {
     pub id: i32,
     pub fields: Vec<PartitionField>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PartitionField {
     pub source: FieldId,
     pub transform: Transform,
@@ -26,7 +27,7 @@ pub struct PartitionField {
     pub id: i32,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Transform {
     Identity,
     Year,

@@ -7,9 +7,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{FieldId, Value};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Predicate {
     /// True of every row when empty.
     And(Vec<Predicate>),
@@ -21,7 +23,7 @@ pub enum Predicate {
 }
 
 /// A test of one primitive field. Only `IsNull` is true of NULL.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Test {
     IsNull,
     IsNotNull,
@@ -31,7 +33,7 @@ pub enum Test {
     NotIn(Arc<[Value]>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Comparison {
     Less,
     LessOrEqual,

@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{self as arrow_types, DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, Value};
 
@@ -15,7 +16,7 @@ use crate::{Error, Result, Value};
 /// A format that stores no ids numbers each schema as it reads it.
 pub type FieldId = i32;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Type {
     Boolean,
     Byte,
@@ -46,7 +47,7 @@ pub enum Type {
     Map(Box<Field>, Box<Field>),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Field {
     pub id: FieldId,
     pub name: String,
@@ -66,7 +67,7 @@ pub struct Field {
 }
 
 /// How a field appears in data files.
-#[derive(Debug, Clone, PartialEq, Default)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Stored {
     /// Its name in new files, and the name by which files are matched when not by id.
     /// `None` is the field's own name.
@@ -77,7 +78,7 @@ pub struct Stored {
     pub id: Option<i32>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Generation {
     /// Always equal to this SQL expression over the row's other columns.
     Expression(String),
@@ -89,7 +90,7 @@ pub enum Generation {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Default)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Schema {
     pub fields: Vec<Field>,
 }

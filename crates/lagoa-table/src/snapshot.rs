@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Metadata, Result};
 
 /// The number that `VERSION AS OF` takes. It is a label: history gives the order.
@@ -69,7 +71,7 @@ pub struct Capabilities {
     pub widens_on_write: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub enum WriteMode {
     /// Copy-on-write: a file with a changed row is replaced.
     #[default]

@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::*;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, Type};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Value {
     Boolean(bool),
     /// Any integer; days for a date; micro- or nanoseconds for a time or a timestamp.

@@ -26,6 +26,8 @@ pub(crate) struct Config {
     pub threads: Option<usize>,
     pub memory_limit: Option<usize>,
     pub confined: bool,
+    pub cluster: Option<String>,
+    pub cluster_token: Option<String>,
     pub catalogs: BTreeMap<String, Pairs>,
     /// For one place, a later entry overrides an earlier one.
     pub storage: Vec<(String, Pairs)>,
@@ -38,6 +40,7 @@ impl fmt::Debug for Config {
             .field("threads", &self.threads)
             .field("memory_limit", &self.memory_limit)
             .field("confined", &self.confined)
+            .field("cluster", &self.cluster)
             .finish_non_exhaustive()
     }
 }
@@ -80,6 +83,19 @@ impl Builder {
     /// [`PutMode::Create`](object_store::PutMode::Create).
     pub fn object_store(mut self, url: impl Into<String>, store: Arc<dyn ObjectStore>) -> Self {
         self.config.object_stores.push((url.into(), store));
+        self
+    }
+
+    /// Runs statements on the cluster whose scheduler is at `address`, which is `HOST:PORT`. The session plans
+    /// them and commits, and the cluster's executors read and write the files.
+    pub fn cluster(mut self, address: impl Into<String>) -> Self {
+        self.config.cluster = Some(address.into());
+        self
+    }
+
+    /// The secret that the cluster's processes share. The default is `LAGOA_CLUSTER_TOKEN`, if that is set.
+    pub fn cluster_token(mut self, token: impl Into<String>) -> Self {
+        self.config.cluster_token = Some(token.into());
         self
     }
 

@@ -28,7 +28,7 @@ pub enum ErrorKind {
     Conflict,
     /// A table's log or one of its files is damaged.
     Damaged,
-    /// Storage failed. Nothing was committed.
+    /// Storage or the cluster failed. Nothing was committed.
     Storage,
     /// Storage failed during a commit, which may or may not have landed.
     UnknownOutcome,
@@ -75,7 +75,7 @@ impl Error {
             table::ErrorKind::Unsupported => ErrorKind::Unsupported,
             table::ErrorKind::Conflict => ErrorKind::Conflict,
             table::ErrorKind::Damaged => ErrorKind::Damaged,
-            table::ErrorKind::Storage => ErrorKind::Storage,
+            table::ErrorKind::Storage | table::ErrorKind::Lost => ErrorKind::Storage,
             table::ErrorKind::UnknownOutcome => ErrorKind::UnknownOutcome,
             table::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
             _ => ErrorKind::Internal,

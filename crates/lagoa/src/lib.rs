@@ -9,6 +9,8 @@
 #![warn(missing_docs)]
 
 mod catalog;
+#[doc(hidden)]
+pub mod cluster;
 mod config;
 mod convert;
 mod ddl;

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use datafusion::prelude::SessionConfig;
+use lagoa_cluster::Tally;
 use lagoa_spark::types::quote_if_needed;
 use lagoa_table::{At, Change, Error, ErrorKind, MAIN, Result, Snapshot, TableLog, Version, Writer};
 use tokio::sync::watch;
@@ -110,7 +111,7 @@ impl Progress {
 
     /// Starts a try at the statement.
     pub(crate) fn restart(&self) -> Result<()> {
-        for count in [&self.0.files_read, &self.0.files_skipped, &self.0.done, &self.0.total] {
+        for count in self.counts() {
             count.store(0, Relaxed);
         }
         self.unless_cancelled()
@@ -128,6 +129,22 @@ impl Progress {
 
     pub(crate) fn advance(&self, bytes: u64) {
         self.0.done.fetch_add(bytes, Relaxed);
+    }
+
+    fn counts(&self) -> [&AtomicU64; 4] {
+        [&self.0.files_read, &self.0.files_skipped, &self.0.done, &self.0.total]
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        self.counts().map(|count| count.load(Relaxed))
+    }
+
+    /// Adds what a job's tasks have counted since it was last `seen`.
+    pub(crate) fn catch_up(&self, seen: &mut Tally, now: Tally) {
+        for ((count, seen), now) in self.counts().into_iter().zip(seen).zip(now) {
+            count.fetch_add(now.saturating_sub(*seen), Relaxed);
+            *seen = now.max(*seen);
+        }
     }
 
     /// Keeps [`Progress::settled`] waiting.

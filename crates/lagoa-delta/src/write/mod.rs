@@ -6,26 +6,29 @@ mod adopt;
 mod compose;
 mod convert;
 mod info;
+mod places;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
+use lagoa_table::wire::{self, Blob};
 use lagoa_table::{
-    Attempt, Change, Codec, Error, ErrorKind, Field, FileKind, Location, Metadata, Result, Snapshot, Type,
-    Value, Version, Writer, partition_folder,
+    Attempt, Change, Error, ErrorKind, FileKind, Location, Metadata, Namer, Result, Snapshot, Value, Version,
+    Writer,
 };
 use tokio::sync::OnceCell;
 
+pub use self::places::namer;
+use self::places::{Places, spell_partition};
 use crate::actions::Pairs;
 use crate::commit::find_info;
 use crate::definition::{Definition, Evolution, property};
-use crate::files::partition_fields;
 use crate::listing::commit_file;
 use crate::log::Log;
 use crate::state::State;
 use crate::vector::VectorFile;
-use crate::{checkpoint, cleanup, text};
+use crate::{checkpoint, cleanup};
 
 /// A commit of this many files is checkpointed at once: columns are read many times faster than JSON.
 const FILES_WORTH_A_CHECKPOINT: usize = 5000;
@@ -90,28 +93,20 @@ impl DeltaWriter {
         }
     }
 
-    /// The partition's values in the order of its columns, by their stored names.
-    fn spell_partition(&self, partition: &[Option<Value>]) -> Result<Vec<(&str, Option<String>)>> {
-        let mut spelled = Vec::new();
-        for (field, value) in partition_fields(&self.definition.model).zip(partition) {
-            let unspellable = || {
-                Error::invalid(format!(
-                    "a value of `{}` cannot be a Delta partition value: {value:?}",
-                    field.name
-                ))
-                .hint("a binary partition value must be UTF-8, and a date within 262,000 years of ours")
-            };
-            let text = value
-                .as_ref()
-                .map(|value| text::print(value, &field.ty).ok_or_else(unspellable))
-                .transpose()?;
-            spelled.push((field.stored_name(), text.filter(|text| !text.is_empty())));
+    fn places(&self) -> Places {
+        let settings = self.definition.settings();
+        let length = || settings.number(&property::PREFIX_LENGTH).unwrap_or(2).max(1) as usize;
+        Places {
+            ids: self.log.host.ids.clone(),
+            root: self.log.root.clone(),
+            table: self.definition.model.clone(),
+            random_prefix: settings.flag(&property::RANDOM_PREFIXES).then(length),
         }
-        Ok(spelled)
     }
 
     fn partition_values(&self, partition: &[Option<Value>]) -> Result<Pairs> {
-        Ok(self.spell_partition(partition)?.into_iter().map(|(name, text)| (name.into(), text)).collect())
+        let spelled = spell_partition(&self.definition.model, partition)?;
+        Ok(spelled.into_iter().map(|(name, text)| (name.into(), text)).collect())
     }
 
     /// Whether the slot after `head` is still the table's next version, as far as can be told before the put.
@@ -191,22 +186,10 @@ impl DeltaWriter {
     }
 }
 
-/// Files never hold a void, so a schema in which one cannot be left out takes no rows.
-fn check_voids(fields: &[&Field], is_in_collection: bool) -> Result<()> {
-    let voids: Vec<_> = fields.iter().filter(|field| field.ty == Type::Void).collect();
-    if let Some(void) = voids.first().filter(|_| is_in_collection || voids.len() == fields.len()) {
-        let why = format!(
-            "rows cannot be written while `{}` has the type void, which Delta does not store",
-            void.name
-        );
-        return Err(Error::unsupported(why).hint("cast the NULL to a type, as in CAST(NULL AS STRING)"));
+impl Namer for DeltaWriter {
+    fn new_file(&self, kind: FileKind, partition: &[Option<Value>]) -> Result<Location> {
+        self.places().new_file(kind, partition)
     }
-    fields.iter().try_for_each(|field| {
-        check_voids(
-            &field.ty.children(),
-            is_in_collection || matches!(field.ty, Type::List(_) | Type::Map(..)),
-        )
-    })
 }
 
 #[async_trait]
@@ -215,29 +198,8 @@ impl Writer for DeltaWriter {
         &self.definition.model
     }
 
-    fn new_file(&self, kind: FileKind, partition: &[Option<Value>]) -> Result<Location> {
-        let (model, settings, id) =
-            (&self.definition.model, self.definition.settings(), self.log.host.ids.next());
-        check_voids(&model.schema.fields.iter().collect::<Vec<_>>(), false)?;
-        let spelled = self.spell_partition(partition)?;
-        let folders: Vec<String> = if settings.flag(&property::RANDOM_PREFIXES) {
-            let length = settings.number(&property::PREFIX_LENGTH).unwrap_or(2).max(1) as usize;
-            vec![id.simple().to_string().chars().take(length).collect()]
-        } else {
-            let folder = |(name, text): &(&str, Option<String>)| {
-                partition_folder(name, text.as_deref().unwrap_or(text::NULL_FOLDER))
-            };
-            spelled.iter().map(folder).collect()
-        };
-        let (top, stem) = if kind == FileKind::Changes { ("_change_data", "cdc") } else { ("", "part") };
-        let codec = match model.layout.compression {
-            Codec::None => "",
-            Codec::Snappy => ".snappy",
-            Codec::Gzip => ".gz",
-            Codec::Lz4 => ".lz4raw",
-            Codec::Zstd => ".zstd",
-        };
-        Ok(self.log.root.join(&format!("{top}/{}/{stem}-{id}{codec}.parquet", folders.join("/"))))
+    fn detach(&self) -> Result<Blob> {
+        wire::encode(&self.places().random_prefix)
     }
 
     async fn attempt(&self, head: Option<&Snapshot>, change: &Change) -> Result<Attempt> {

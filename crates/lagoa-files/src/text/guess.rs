@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use lagoa_table::{Error, Result, Type};
+use serde::{Deserialize, Serialize};
 
 use super::Casts;
 use super::moment::{Order, Written};
@@ -82,7 +83,7 @@ impl Rules {
 }
 
 /// A column's numbers as they read with one [`Mark`].
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
 struct Numbers {
     kinds: u32,
     /// The most digits before the point, and after it.
@@ -138,7 +139,7 @@ impl Numbers {
 }
 
 /// What the values of one column have been so far.
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub(super) struct Guess {
     seen: u32,
     numbers: [Numbers; 2],

@@ -27,6 +27,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use lagoa_table::{Entry, Error, Result, Storage};
+use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 pub use convert::plain_column;
@@ -53,7 +54,7 @@ pub trait Casts: Send + Sync {
 }
 
 /// What the caller knows of the columns.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Expected {
     /// A column of one of these names is read as that type.
     pub known: Fields,
@@ -67,7 +68,7 @@ pub struct Expected {
     pub keeps_bad: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Syntax {
     Csv,
     Json,
@@ -97,7 +98,19 @@ pub struct Part {
 #[derive(Clone)]
 pub struct TextFiles {
     settings: Arc<Settings>,
+    shape: Arc<Shape>,
     plan: Arc<Plan>,
+}
+
+/// What a survey was told and what it found, for another process to read the files by.
+#[derive(Serialize, Deserialize)]
+pub struct Surveyed {
+    syntax: Syntax,
+    options: Options,
+    expected: Expected,
+    longest_record: usize,
+    shape: Arc<Shape>,
+    is_sample: bool,
 }
 
 impl Settings {
@@ -141,7 +154,7 @@ impl TextFiles {
         };
         // JSON has no spellings to settle, so there is nothing to learn.
         if settings.expected.is_exact && settings.syntax == Syntax::Json {
-            return Ok(Self { plan: plan(&shape, false)?, settings });
+            return Ok(Self { plan: plan(&shape, false)?, shape: shape.into(), settings });
         }
         let (shared, seen_by) = (settings.clone(), rules.clone());
         let mut shapes = settings.each_chunk(files, move |chunk| {
@@ -154,13 +167,49 @@ impl TextFiles {
             if may_sample && bytes >= SAMPLE_BYTES {
                 let plan = plan(&shape, true)?;
                 if plan.is_firm() {
-                    return Ok(Self { plan, settings });
+                    return Ok(Self { plan, shape: shape.into(), settings });
                 }
                 may_sample = false;
             }
             bytes += length;
         }
-        Ok(Self { plan: plan(&shape, false)?, settings })
+        Ok(Self { plan: plan(&shape, false)?, shape: shape.into(), settings })
+    }
+
+    pub fn surveyed(&self) -> Surveyed {
+        let Settings { syntax, options, expected, longest_record, .. } = self.settings.as_ref();
+        let (syntax, options, expected, longest_record) =
+            (*syntax, options.clone(), expected.clone(), *longest_record);
+        Surveyed {
+            syntax,
+            options,
+            expected,
+            longest_record,
+            shape: self.shape.clone(),
+            is_sample: self.is_sampled(),
+        }
+    }
+
+    pub fn of(
+        surveyed: Surveyed,
+        storage: Arc<dyn Storage>,
+        casts: Arc<dyn Casts>,
+        threads: usize,
+    ) -> Result<Self> {
+        let Surveyed { syntax, options, expected, longest_record, shape, is_sample } = surveyed;
+        let rules = Arc::new(Rules::new(&options, casts.clone())?);
+        let plan = Arc::new(Plan::new(&shape, syntax, &expected, rules, is_sample)?);
+        let settings = Settings {
+            storage,
+            syntax,
+            options,
+            expected,
+            casts,
+            threads,
+            longest_record,
+            may_sample: is_sample,
+        };
+        Ok(Self { settings: Arc::new(settings), shape, plan })
     }
 
     /// Whether the types come from a sample. A read that then fails may succeed after a whole survey.

@@ -1,7 +1,9 @@
 //! Numbers as people write them: `1234.5`, `1,234.50`, `1.234,50`, `1 234,5`, `(20.25)`.
 
+use serde::{Deserialize, Serialize};
+
 /// Which of the point and the comma comes before the fraction. The other one groups thousands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Mark {
     Point,
     Comma,

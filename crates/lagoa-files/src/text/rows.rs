@@ -80,7 +80,7 @@ impl Reader {
     }
 
     pub fn read(&self, chunk: &Chunk) -> Result<Part> {
-        let TextFiles { settings, plan } = &self.files;
+        let TextFiles { settings, plan, .. } = &self.files;
         let (text, flaws) = mended(&chunk.text);
         let mut records = Records { flaws, ..Records::default() };
         let (is_exact, rescues) = (settings.expected.is_exact, settings.options.rescue.is_some());

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, Fields};
 use lagoa_table::{Error, Result, find_by_name, is_variant};
+use serde::{Deserialize, Serialize};
 
 use super::guess::Guess;
 
 /// An object with more keys than this is a map, whose keys are data.
 const MOST_FIELDS: usize = 10_000;
 
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub(super) struct Shape {
     pub scalar: Guess,
     /// What its arrays held, if it ever was one.

@@ -11,6 +11,7 @@ use lagoa_parquet::{ParquetFile, common_footer};
 use lagoa_table::{Contents, Error, Result};
 use roaring::RoaringTreemap;
 
+use super::LogReader;
 use super::extent::{Chain, Extent};
 use super::records::{Identity, Records, Version};
 use super::transcode::Transcoder;
@@ -19,7 +20,6 @@ use crate::key_set::{KeySet, Share, shares};
 use crate::keys::Rank;
 use crate::rows;
 use crate::slices::Slice;
-use crate::view::View;
 
 /// How many partial updates are completed at once.
 const COMPLETED_ROWS: usize = 32 << 10;
@@ -61,13 +61,13 @@ struct Merger<'a> {
     base: Option<Arc<ParquetFile>>,
 }
 
-pub(crate) async fn merge(view: &View, slice: &Slice) -> Result<Merged> {
-    let records = Records::read(view, slice).await?;
+pub(crate) async fn merge(reader: &LogReader, slice: &Slice) -> Result<Merged> {
+    let records = Records::read(reader, slice).await?;
     let base = match &slice.base {
-        Some(base) if records.count() > 0 => Some(view.table.open(base).await?),
+        Some(base) if records.count() > 0 => Some(reader.table.open(base).await?),
         _ => None,
     };
-    let merger = Merger { definition: &view.definition, records: &records, base };
+    let merger = Merger { definition: &reader.definition, records: &records, base };
     let (mut superseded, mut survivors) = (RoaringTreemap::new(), RoaringTreemap::new());
     let (mut origins, mut completed) = (Vec::new(), Transcoder::new(&records.columns)?);
     for share in shares(records.count()) {

@@ -12,6 +12,7 @@ use lagoa_parquet::{ParquetFile, common_footer};
 use lagoa_table::{Contents, Error, Field, Location, Result, Type, find_by_name};
 use roaring::RoaringTreemap;
 
+use super::LogReader;
 use super::block::{self, Block, Header, Kind};
 use super::deletes;
 use super::extent::{Chain, Extent};
@@ -21,7 +22,6 @@ use crate::keys::{Keys, Rank};
 use crate::schema::{IS_DELETED, Meta, OPERATION};
 use crate::slices::{File, Slice};
 use crate::table::unless_missing;
-use crate::view::View;
 use crate::{READS_AT_ONCE, rows};
 
 /// A log file up to this size is read at once, as long as the slice's small files come to no more than the next.
@@ -66,8 +66,8 @@ pub(super) struct Records {
     runs: Vec<Run>,
 }
 
-async fn open_log(view: &View, log: File, is_small: bool) -> Result<Vec<Block>> {
-    let (storage, file) = (&view.table.host.storage, log.location);
+async fn open_log(reader: &LogReader, log: File, is_small: bool) -> Result<Vec<Block>> {
+    let (storage, file) = (&reader.table.host.storage, log.location);
     let content = match is_small {
         true => unless_missing(storage.read(&file).await)?.map(|bytes| Extent::held(file.clone(), bytes)),
         false => {
@@ -82,15 +82,15 @@ async fn open_log(view: &View, log: File, is_small: bool) -> Result<Vec<Block>> 
 }
 
 /// Oldest first.
-async fn committed_blocks(view: &View, slice: &Slice) -> Result<Vec<Block>> {
+async fn committed_blocks(reader: &LogReader, slice: &Slice) -> Result<Vec<Block>> {
     let mut held = 0;
     let open = move |log: File| {
         let is_small = log.size <= SMALL_FILE.min(MOST_HELD - held);
         held += if is_small { log.size } else { 0 };
-        open_log(view, log, is_small)
+        open_log(reader, log, is_small)
     };
     let mut files = stream::iter(slice.logs.clone()).map(open).buffered(READS_AT_ONCE).boxed();
-    let (mut blocks, committed) = (Vec::<Block>::new(), view.committed());
+    let (mut blocks, committed) = (Vec::<Block>::new(), &reader.committed);
     while let Some(file) = files.try_next().await? {
         for block in file {
             match block.kind {
@@ -136,8 +136,8 @@ fn in_place(blocks: &[(Block, Option<Arc<ParquetFile>>)], name: &Location) -> Op
 }
 
 impl Records {
-    pub async fn read(view: &View, slice: &Slice) -> Result<Self> {
-        let (definition, blocks) = (&view.definition, committed_blocks(view, slice).await?);
+    pub async fn read(reader: &LogReader, slice: &Slice) -> Result<Self> {
+        let (definition, blocks) = (&reader.definition, committed_blocks(reader, slice).await?);
         let blocks: Vec<_> =
             stream::iter(blocks).map(open_block).buffered(READS_AT_ONCE).boxed().try_collect().await?;
         let name = match &slice.logs[..] {

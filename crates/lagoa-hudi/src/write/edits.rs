@@ -78,7 +78,7 @@ impl EditedSlice {
         let mut parts = Vec::new();
         let logs = match self.slice.logs.is_empty() {
             true => None,
-            false => Some(view.table.merged(view, &self.slice).await?),
+            false => Some(view.table.merged(view.log_reader(), &self.slice).await?),
         };
         if let Some(base) = &self.slice.base {
             let hidden = logs.as_ref().map(|merged| merged.superseded.clone()).unwrap_or_default();

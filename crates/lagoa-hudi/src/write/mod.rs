@@ -24,9 +24,10 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use lagoa_parquet::Encoder;
+use lagoa_table::wire::Blob;
 use lagoa_table::{
-    Attempt, Change, Counts, Error, FileKind, Location, Metadata, OperationKind, Result, Snapshot, Value,
-    Writer, cores, lock, moved,
+    Attempt, Change, Counts, Error, FileKind, Host, Location, Metadata, Namer, OperationKind, Result,
+    Snapshot, Value, Writer, cores, lock, moved,
 };
 
 use self::lock::Lock;
@@ -309,15 +310,35 @@ async fn write(all: Arc<Outputs>, jobs: Vec<Job>) -> Result<Vec<WriteStat>> {
     outcomes.into_iter().collect()
 }
 
+/// New rows wait in one folder for the commit, which sends them to their file groups.
+struct Staging(Host, Location);
+
+pub fn namer(host: Host, root: Location) -> Arc<dyn Namer> {
+    Arc::new(Staging(host, root))
+}
+
+impl Namer for Staging {
+    fn new_file(&self, _: FileKind, _: &[Option<Value>]) -> Result<Location> {
+        Ok(self.1.join(&format!("{STAGING}/{}.parquet", self.0.ids.next())))
+    }
+}
+
+impl Namer for HudiWriter {
+    fn new_file(&self, kind: FileKind, partition: &[Option<Value>]) -> Result<Location> {
+        // The commit would refuse it too, but only after all the rows are written.
+        partition::folder(&self.definition.config, &self.definition.partition_columns(), partition)?;
+        Staging(self.table.host.clone(), self.table.root.clone()).new_file(kind, partition)
+    }
+}
+
 #[async_trait]
 impl Writer for HudiWriter {
     fn metadata(&self) -> &Arc<Metadata> {
         &self.definition.metadata
     }
 
-    fn new_file(&self, _: FileKind, partition: &[Option<Value>]) -> Result<Location> {
-        partition::folder(&self.definition.config, &self.definition.partition_columns(), partition)?;
-        Ok(self.table.root.join(&format!("{STAGING}/{}.parquet", self.table.host.ids.next())))
+    fn detach(&self) -> Result<Blob> {
+        Ok(Blob::new())
     }
 
     async fn attempt(&self, head: Option<&Snapshot>, change: &Change) -> Result<Attempt> {

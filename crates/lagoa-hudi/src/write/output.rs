@@ -10,7 +10,7 @@ use arrow::compute::take;
 use arrow::datatypes::DataType;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use lagoa_parquet::{Encoder, FileWriter};
+use lagoa_parquet::{Encoder, FileWriter, positions_within};
 use lagoa_table::{Error, Field, Location, Result};
 use tokio::sync::Semaphore;
 
@@ -90,7 +90,7 @@ impl Output {
             }
             Rows::New { file, settled } => {
                 let (first, opened) = &self.job.arrivals.files[*file];
-                let inside = rows::within(settled, *first..first + opened.rows());
+                let inside = positions_within(settled, *first..first + opened.rows());
                 vec![staged(
                     *file,
                     Edits { gone: inside.map(|number| number - first).collect(), ..Edits::default() },

@@ -7,13 +7,12 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::interleave;
 use futures::{StreamExt, TryStreamExt, stream};
-use lagoa_parquet::{EncodedGroup, GroupEncoder, position_ranges};
+use lagoa_parquet::{EncodedGroup, GroupEncoder, position_ranges, positions_within};
 use lagoa_table::{Field, Result};
 
 use super::edits::Part;
 use super::output::{Output, repeated};
 use super::plan::Rows;
-use crate::rows;
 use crate::schema::Meta;
 use crate::timeline::commit::WriteStat;
 
@@ -77,7 +76,7 @@ impl Group {
         let replaced = edits.replaced_in(all.clone());
         let _turn = if replaced.len() > BATCH_ROWS { output.all.turns.acquire().await.ok() } else { None };
         let mut is_kept = vec![true; (all.end - all.start) as usize];
-        let lost = rows::within(hidden, all.clone()).chain(rows::within(&edits.gone, all.clone()));
+        let lost = positions_within(hidden, all.clone()).chain(positions_within(&edits.gone, all.clone()));
         lost.for_each(|position| is_kept[(position - all.start) as usize] = false);
         replaced.iter().for_each(|(position, _)| is_kept[(position - all.start) as usize] = true);
         let kept = position_ranges(all.clone().filter(|position| is_kept[(position - all.start) as usize]));

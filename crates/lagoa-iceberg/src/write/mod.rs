@@ -9,6 +9,7 @@ mod define;
 mod entries;
 mod manifests;
 mod partitioning;
+mod places;
 mod restore;
 mod share;
 mod snapshot;
@@ -20,13 +21,16 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use lagoa_table::wire::{self, Blob};
 use lagoa_table::{
-    At, Attempt, Change, Error, ErrorKind, FileKind, Host, Location, Metadata, Result, Snapshot, Value,
-    Version, Writer,
+    At, Attempt, Change, Error, ErrorKind, FileKind, Host, Location, Metadata, Namer, Result, Snapshot,
+    Value, Version, Writer,
 };
 use uuid::Uuid;
 
 pub(crate) use self::define::apply as define;
+use self::places::Places;
+pub use self::places::namer;
 pub(crate) use self::share::forget_source;
 use crate::history::version_of;
 use crate::paths::Paths;
@@ -193,6 +197,13 @@ pub(crate) fn conflict(root: &Location, why: &str) -> Error {
         .hint("nothing was committed; run the statement again")
 }
 
+impl Namer for IcebergWriter {
+    fn new_file(&self, kind: FileKind, partition: &[Option<Value>]) -> Result<Location> {
+        let (ids, table) = (self.host.ids.clone(), self.metadata.clone());
+        Places { ids, table, folder: self.data_folder().cloned() }.new_file(kind, partition)
+    }
+}
+
 #[async_trait]
 impl Writer for IcebergWriter {
     fn metadata(&self) -> &Arc<Metadata> {
@@ -203,12 +214,8 @@ impl Writer for IcebergWriter {
         At::Ref(self.branch().into())
     }
 
-    fn new_file(&self, kind: FileKind, partition: &[Option<Value>]) -> Result<Location> {
-        if kind != FileKind::Data {
-            return Err(Error::internal("Iceberg has no change files"));
-        }
-        let folders = partitioning::folders(&self.metadata.spec, &self.metadata.schema, partition);
-        Ok(self.data_folder()?.join(&format!("{folders}{}.parquet", self.host.ids.next())))
+    fn detach(&self) -> Result<Blob> {
+        wire::encode(&self.data_folder().cloned())
     }
 
     async fn attempt(&self, head: Option<&Snapshot>, change: &Change) -> Result<Attempt> {

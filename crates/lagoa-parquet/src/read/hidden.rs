@@ -13,6 +13,7 @@ use roaring::RoaringTreemap;
 use tokio::sync::OnceCell;
 
 use super::file::ParquetFile;
+use super::positions_within;
 
 /// The keys of one equality delete file, in Arrow's row format.
 struct KeySet {
@@ -90,10 +91,8 @@ impl Hidden {
     /// One bit for each row of the group, set where it is live. `None` if all are.
     pub async fn live(&self, file: &Arc<ParquetFile>, group: usize) -> Result<Option<BooleanBuffer>> {
         let positions = file.groups()[group].clone();
-        let mut masked = self.mask.iter();
-        masked.advance_to(positions.start);
         let mut hidden: Vec<_> =
-            masked.take_while(|p| *p < positions.end).map(|p| (p - positions.start) as usize).collect();
+            positions_within(&self.mask, positions.clone()).map(|p| (p - positions.start) as usize).collect();
         for sets in self.keys.values() {
             let (columns, mut first) = (&sets[0].columns, 0);
             for batch in file.fetch(group, columns).await?.read_all(columns)? {

@@ -18,7 +18,7 @@ pub use binding::Binding;
 pub use file::ParquetFile;
 pub use group::Group;
 pub use hidden::{Hidden, KeyCache};
-pub use positions::{Positions, position_ranges};
+pub use positions::{Positions, position_ranges, positions_within};
 pub use select::Selection;
 pub use splice::common_footer;
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use arrow::array::UInt32Array;
 use arrow::buffer::BooleanBuffer;
+use roaring::RoaringTreemap;
 
 #[derive(Debug, Clone)]
 pub enum Positions<'a> {
@@ -87,6 +88,13 @@ impl Positions<'_> {
         }
         places.into()
     }
+}
+
+/// Those of `positions` that lie in `range`.
+pub fn positions_within(positions: &RoaringTreemap, range: Range<u64>) -> impl Iterator<Item = u64> + Send {
+    let mut positions = positions.iter();
+    positions.advance_to(range.start);
+    positions.take_while(move |position| *position < range.end)
 }
 
 /// Sorted positions as the fewest ranges that hold exactly them.

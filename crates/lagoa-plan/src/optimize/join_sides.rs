@@ -12,6 +12,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use lagoa_spark::Result;
 
 use super::fence::expecting;
@@ -54,6 +55,39 @@ impl PhysicalOptimizerRule for JoinSides {
 
     fn name(&self) -> &str {
         "join_sides"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// Shuffles both sides of a join where that moves fewer rows than giving each task all of the table.
+#[derive(Debug)]
+pub(super) struct ShuffleEvenJoins;
+
+impl PhysicalOptimizerRule for ShuffleEvenJoins {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        /// A smaller table is filled sooner than one more stage starts.
+        const LEAST_ROWS: usize = 100_000;
+        let rows = |input: &Plan| input.downcast_ref::<Relay<Expected>>().map(|relay| relay.duty.0);
+        let tasks = config.execution.target_partitions;
+        let shuffled = plan.transform_up(|plan| {
+            if let Some(join) =
+                plan.downcast_ref::<HashJoinExec>().filter(|join| tasks > 1 && !join.null_aware)
+                && let Some((table, probe)) = rows(&join.left).zip(rows(&join.right))
+                && table > LEAST_ROWS.max(probe / tasks)
+            {
+                let join = join.builder().with_partition_mode(PartitionMode::Partitioned);
+                return join.recompute_properties().build_exec().map(Transformed::yes);
+            }
+            Ok(Transformed::no(plan))
+        })?;
+        Ok(shuffled.data)
+    }
+
+    fn name(&self) -> &str {
+        "shuffle_even_joins"
     }
 
     fn schema_check(&self) -> bool {

@@ -18,6 +18,7 @@ mod window_strings;
 
 use std::sync::Arc;
 
+use datafusion::common::config::ConfigOptions;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
@@ -32,6 +33,7 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
@@ -41,18 +43,34 @@ use self::fence::{FencePlanner, KeepOrder};
 pub(crate) use self::fence::{fence, fence_again};
 use self::join_keys::JoinKeys;
 use self::join_order::JoinOrder;
-use self::join_sides::JoinSides;
+use self::join_sides::{JoinSides, ShuffleEvenJoins};
 use self::runtime_filters::RuntimeFilters;
+pub use self::runtime_filters::origins;
 use self::totals::ShieldTotals;
 use self::window_strings::WindowStrings;
+use crate::Plan;
+
+/// For a part of a plan that was made without them, since they cannot reach from one process to another.
+pub fn with_runtime_filters(plan: Plan, config: &ConfigOptions) -> lagoa_spark::Result<Plan> {
+    RuntimeFilters.optimize(FilterPushdown::new_post_optimization().optimize(plan, config)?, config)
+}
+
+/// Where the partitions of a plan will run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Threads {
+    InOneProcess,
+    /// They share no memory, so each fills its own table of a join that is not shuffled.
+    Apart,
+}
 
 /// A session that can optimise and run the planner's plans. It has no functions or tables of its own.
 ///
-/// `scans` sees a plan whose joins are settled, and that has no exchanges yet.
+/// The `own` rules see a plan whose joins are settled, and that has no exchanges yet.
 pub fn session_state(
     mut config: SessionConfig,
     runtime: Arc<RuntimeEnv>,
-    scans: Option<Arc<dyn PhysicalOptimizerRule + Send + Sync>>,
+    threads: Threads,
+    own: &[Arc<dyn PhysicalOptimizerRule + Send + Sync>],
 ) -> SessionState {
     let options = config.options_mut();
     options.catalog.create_default_catalog_and_schema = false;
@@ -68,9 +86,12 @@ pub fn session_state(
     let mut physical_rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
     for rule in PhysicalOptimizer::new().rules {
         match rule.name() {
+            "join_selection" if threads == Threads::Apart => {
+                physical_rules.extend([rule, Arc::new(ShuffleEvenJoins), Arc::new(JoinSides)])
+            }
             "join_selection" => physical_rules.extend([rule, Arc::new(JoinSides)]),
             "EnsureRequirements" => {
-                physical_rules.extend(scans.iter().cloned().chain([rule, Arc::new(KeepOrder)]))
+                physical_rules.extend(own.iter().cloned().chain([rule, Arc::new(KeepOrder)]))
             }
             _ => physical_rules.push(rule),
         }

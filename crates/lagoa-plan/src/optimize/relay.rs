@@ -12,7 +12,7 @@ use datafusion::physical_plan::{
 };
 use lagoa_spark::{Result, error};
 
-pub(super) type Plan = Arc<dyn ExecutionPlan>;
+pub(super) use crate::Plan;
 
 /// What a [`Relay`] is there for.
 pub(super) trait Duty: Clone + fmt::Debug + Send + Sync + 'static {

@@ -43,6 +43,9 @@ pub(super) struct RuntimeFilters;
 
 impl PhysicalOptimizerRule for RuntimeFilters {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if !config.optimizer.enable_dynamic_filter_pushdown {
+            return Ok(plan);
+        }
         Ok(plan.transform_up(|plan| with_filters(plan, config))?.data)
     }
 
@@ -162,7 +165,7 @@ impl Key {
 }
 
 /// For each input, its column by which rows can be left out as if by `column` of the result.
-fn origins(plan: &Plan, column: usize) -> Vec<Option<usize>> {
+pub fn origins(plan: &Plan, column: usize) -> Vec<Option<usize>> {
     let picked = |columns: &Option<Arc<[usize]>>| columns.as_ref().map_or(column, |columns| columns[column]);
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         // What a seeded `rand` draws for a row depends on the rows before it.

@@ -22,6 +22,7 @@ use lagoa_spark::ops::{self, BinaryOp};
 use lagoa_spark::{Result, Typed, error, types};
 use sqlparser::ast;
 
+use crate::Guard;
 use crate::expr::Context;
 use crate::scope::Relation;
 use crate::syntax::{refuse, unbracketed};
@@ -165,19 +166,8 @@ impl Planner<'_> {
         }
         let (first, first_column) = self.ids.name("first", first_value(value.expr.clone(), Vec::new()));
         let (total, total_column) = self.ids.name("rows", count(lit(1)));
-        let single = Kernel::new("single_row", value.ty.clone(), |args| {
-            let rows = args.long(1)?;
-            match (0..args.rows).filter_map(|row| rows.get(row)).find(|rows| *rows > 1) {
-                None => args.array(0),
-                Some(rows) => Err(error::runtime(
-                    "SCALAR_SUBQUERY_TOO_MANY_ROWS",
-                    format!(
-                        "A subquery used as a value gave more than one row: {rows}. Aggregate them, or add LIMIT 1."
-                    ),
-                )),
-            }
-        });
-        let single = single
+        let single = Guard::SingleRow(value.ty.clone())
+            .kernel()
             .call(vec![Typed::new(first_column, value.ty.clone()), Typed::new(total_column, types::BIGINT)]);
         let plan = nodes::aggregate(rows.plan, Vec::new(), vec![first, total])?;
         Ok(Typed { expr: self.value_of(plan, single.expr)?, ..value })

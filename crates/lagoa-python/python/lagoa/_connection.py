@@ -22,12 +22,15 @@ def connect(
     confined: bool = False,
     storage: Tables | None = None,
     catalogs: Tables | None = None,
+    cluster: str | None = None,
+    cluster_token: str | None = None,
 ) -> "Connection":
     """Opens a warehouse: a folder or a URL, by default `./warehouse`. The first write makes it.
 
     `config` names a `lagoa.toml`, which the other arguments override. `memory_limit` is bytes, or a size such
     as "2GB". `storage` and `catalogs` hold what that file's tables of the same names do. The SQL of a
-    `confined` connection reaches no path outside its warehouse.
+    `confined` connection reaches no path outside its warehouse. With `cluster`, a scheduler's
+    "HOST:PORT", statements run there; `cluster_token` overrides `LAGOA_CLUSTER_TOKEN`.
     """
     session = _lagoa.Session(
         warehouse=warehouse,
@@ -38,6 +41,8 @@ def connect(
         confined=confined,
         storage=_as_text(storage),
         catalogs=_as_text(catalogs),
+        cluster=cluster,
+        cluster_token=cluster_token,
     )
     return Connection(session)
 

@@ -19,6 +19,7 @@ use datafusion::logical_expr::{Expr, expr_fn};
 
 use self::array::Cast;
 use crate::kernel::{Args, Kernel};
+use crate::origin::{Entry, Trace};
 use crate::types::{
     self, BINARY, BOOLEAN, CALENDAR_INTERVAL, DATE, DOUBLE, FLOAT, IntervalFields, MICROS_PER_DAY,
     MICROS_PER_HOUR, TIME, UUID,
@@ -62,13 +63,14 @@ pub fn cast_with_fields(
 
 /// The wall clock time that a value on its way to a date or timestamp stands for, if that depends on when the
 /// statement runs: a TIME, or a constant such as 'today'.
-fn dated(value: Typed, to: &DataType, env: &Env) -> Typed {
+pub(crate) fn dated(value: Typed, to: &DataType, env: &Env) -> Typed {
     let now = env.zone.to_local(env.now);
     let today = now - now.rem_euclid(MICROS_PER_DAY);
     if !types::is_datetime(to) {
         return value;
     }
     if value.ty == TIME {
+        let _trace = Trace::of(|| Entry::Dated(to.clone()), [&value], env);
         let on_today = move |a: &Args| {
             a.finish::<Int64Type>(a.long(0)?.values.iter().map(|time| today.wrapping_add(*time)).collect())
         };
@@ -100,6 +102,10 @@ pub(crate) fn convert(
     if value.ty == *to && from_fields.map(|f| f.end) <= to_fields.map(|f| f.end) {
         return Ok(value.with_fields(fields));
     }
+    let column = if let Mode::Store(column) = mode { Some(column.to_owned()) } else { None };
+    let is_lenient = mode == Mode::Try;
+    let entry = || Entry::Convert { to: to.clone(), fields, is_lenient, column: column.clone(), zone };
+    let _trace = Trace::of(entry, [&value], None);
     let constant = matches!(value.expr, Expr::Literal(..) | Expr::Cast(_));
     let result = if value.ty.is_null() && value.as_literal().is_some() {
         Typed::null(to)?
@@ -111,8 +117,7 @@ pub(crate) fn convert(
         let (label, zone) = (label.clone(), if label.is_some() { zone } else { Zone::UTC });
         date_of(label, zone).call(vec![value])
     } else {
-        let column = if let Mode::Store(column) = mode { Some(column.to_owned()) } else { None };
-        let cast = Cast { lenient: mode == Mode::Try, column, zone, from_fields, to_fields };
+        let cast = Cast { lenient: is_lenient, column, zone, from_fields, to_fields };
         let name = match mode {
             _ if keeps_every_value(&value.ty, to) || types::is_float(to) && types::is_numeric(&value.ty) => {
                 "widen".to_owned()

@@ -8,6 +8,7 @@ use datafusion::logical_expr::Expr;
 use super::{Call, Table};
 use crate::cast::{self, Mode};
 use crate::ops::{self, BinaryOp, UnaryOp};
+use crate::origin::{Entry, Trace};
 use crate::types::{self, BOOLEAN, DOUBLE, FLOAT};
 use crate::{Result, Typed, order};
 
@@ -58,6 +59,20 @@ fn convert(mut call: Call) -> Result<Typed> {
     cast::cast(call.args.remove(0), &to, Mode::Explicit, call.env)
 }
 
+/// `value`, or `rest` where that is NULL. Both are computed for every row.
+pub(crate) fn first_known(value: Typed, rest: Typed) -> Typed {
+    let (_trace, fields) = (Trace::of(|| Entry::FirstKnown, [&value, &rest], None), value.fields);
+    let first = crate::kernel::Kernel::new("coalesce", value.ty.clone(), |a| {
+        let first = a.array(0)?;
+        Ok(if first.logical_null_count() == 0 {
+            first
+        } else {
+            zip(&arrow::compute::is_not_null(&first)?, &first, a.column(1)?)?
+        })
+    });
+    first.call(vec![value, rest]).with_fields(fields)
+}
+
 fn coalesce(mut call: Call) -> Result<Typed> {
     call.arity(1, usize::MAX)?;
     call.unify()?;
@@ -67,16 +82,7 @@ fn coalesce(mut call: Call) -> Result<Typed> {
         if !matches!(value.expr, Expr::Column(_))
             && (value.expr.is_volatile() || matches!(rest.expr, Expr::Column(_) | Expr::Literal(..)))
         {
-            let fields = value.fields;
-            let first = crate::kernel::Kernel::new("coalesce", value.ty.clone(), |a| {
-                let first = a.array(0)?;
-                Ok(if first.logical_null_count() == 0 {
-                    first
-                } else {
-                    zip(&arrow::compute::is_not_null(&first)?, &first, a.column(1)?)?
-                })
-            });
-            return Ok(first.call(vec![value, rest]).with_fields(fields));
+            return Ok(first_known(value, rest));
         }
         ops::case(
             None,

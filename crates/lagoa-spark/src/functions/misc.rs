@@ -53,7 +53,7 @@ fn assert_true(mut call: Call) -> Result<Typed> {
 
 fn monotonically_increasing_id(call: Call) -> Result<Typed> {
     call.arity(0, 0)?;
-    let next = AtomicI64::new(0);
+    let next = AtomicI64::new(call.env.task << 33);
     let kernel = Kernel::new(call.name, BIGINT, move |a| {
         let first = next.fetch_add(a.rows as i64, Ordering::Relaxed);
         a.longs(|row| Ok(Some(first + row as i64)))

@@ -7,6 +7,7 @@ mod aggregate;
 mod binary;
 mod bits;
 mod call;
+pub(crate) mod clauses;
 mod collection;
 mod compiled;
 mod conditional;
@@ -28,15 +29,19 @@ mod vector;
 mod window;
 mod xml;
 
+pub(crate) use aggregate::Recipe;
 pub use aggregate::{Modifiers, Over, SortKey, aggregate};
 pub use call::Call;
 pub use collection::{
     Argument, Generator, PlanBody, concat_arrays, field, generator, higher_order, make_struct, mask_fields,
     reverse_array, subscript, time_windows, zip_arrays,
 };
+pub(crate) use collection::{comes_from_outside, computed_field};
+pub(crate) use conditional::first_known;
 pub use variant::variant_path;
 pub use window::window;
 
+use crate::origin::{Entry, Trace};
 use crate::{Env, Result, Typed, error};
 
 /// Builds the call of a scalar function.
@@ -131,6 +136,7 @@ pub fn names() -> Vec<&'static str> {
 
 /// The call of a scalar function, whose name may be in any case.
 pub fn call(name: &str, args: Vec<Typed>, env: &Env) -> Result<Typed> {
+    let _trace = Trace::of(|| Entry::Call(name.into()), &args, env);
     let mut rows = FAMILIES.iter().flat_map(|family| family.iter());
     let (name, build) =
         rows.find(|(known, _)| known.eq_ignore_ascii_case(name)).ok_or_else(|| unknown(name))?;

@@ -62,7 +62,7 @@ fn rand(call: Call) -> Result<Typed> {
     let seed =
         (call.args.len() == 1).then(|| call.constant_int(0)).transpose()?.map(Option::unwrap_or_default);
     let next = if call.name == "randn" { XorShift::gaussian } else { XorShift::double };
-    let generator = XorShift::new(seed);
+    let generator = XorShift::new(seed.map(|seed| seed.wrapping_add(call.env.task)));
     let (key, generator) = (generator.state, Mutex::new(generator));
     let kernel = Kernel::new(call.name, DOUBLE, move |a| {
         let mut generator = generator.lock().unwrap_or_else(PoisonError::into_inner);
@@ -80,7 +80,7 @@ fn randstr(mut call: Call) -> Result<Typed> {
     }
     let seed =
         (call.args.len() == 2).then(|| call.constant_int(1)).transpose()?.map(Option::unwrap_or_default);
-    let generator = XorShift::new(seed);
+    let generator = XorShift::new(seed.map(|seed| seed.wrapping_add(call.env.task)));
     let (key, generator) = ((length, generator.state), Mutex::new(generator));
     let kernel = Kernel::new(call.name, types::STRING, move |a| {
         let mut generator = generator.lock().unwrap_or_else(PoisonError::into_inner);

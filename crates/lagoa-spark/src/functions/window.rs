@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::{WindowUDF, expr_fn};
+use datafusion::logical_expr::expr_fn;
 
 use super::aggregate::unwanted;
 use super::{Call, Modifiers, Over};
 use crate::kernel::Kernel;
 use crate::ops::{self, BinaryOp, UnaryOp};
+use crate::origin::Trace;
 use crate::types::{self, DOUBLE, INT};
 use crate::{Env, Result, Typed, coerce, error};
 
@@ -36,6 +37,7 @@ pub fn window(name: &str, args: Vec<Typed>, modifiers: Modifiers, env: &Env) -> 
     let Some(name) = names().find(|known| known.eq_ignore_ascii_case(name)) else {
         return super::aggregate(name, args, modifiers, env);
     };
+    let _trace = Trace::of_aggregate(name, &args, &modifiers, env);
     let Some(over) = &modifiers.over else {
         return Err(error::analysis(
             "WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE",
@@ -52,8 +54,6 @@ pub fn window(name: &str, args: Vec<Typed>, modifiers: Modifiers, env: &Env) -> 
         return Err(unwanted(name, "DISTINCT, FILTER or WITHIN GROUP"));
     }
     let mut call = Call { name, args, env };
-    let apply =
-        |function: Arc<WindowUDF>, args, ty| Typed::new(modifiers.window(function.into(), args, over), ty);
     let function = match name {
         "lag" | "lead" => return offset(call, &modifiers, over),
         "counter_diff" => return counter_diff(call, &modifiers, over),
@@ -61,7 +61,8 @@ pub fn window(name: &str, args: Vec<Typed>, modifiers: Modifiers, env: &Env) -> 
             call.arity(2, 2)?;
             call.args[1] = positive(&mut call, 1)?;
             let (ty, fields) = (call.ty(0).clone(), call.args[0].fields);
-            return Ok(apply(nth_value::nth_value_udwf(), call.args, ty).with_fields(fields));
+            return Ok(Typed::new(modifiers.pick(nth_value::nth_value_udwf(), call.args, over), ty)
+                .with_fields(fields));
         }
         "ntile" => {
             call.default(0, 1);
@@ -79,7 +80,7 @@ pub fn window(name: &str, args: Vec<Typed>, modifiers: Modifiers, env: &Env) -> 
     if name != "ntile" {
         call.arity(0, 0)?;
     }
-    let ranked = apply(function, call.args, DOUBLE);
+    let ranked = Typed::new(modifiers.window(function.into(), call.args, over), DOUBLE);
     Ok(if matches!(name, "cume_dist" | "percent_rank") {
         ranked
     } else {
@@ -117,7 +118,7 @@ fn offset(mut call: Call, modifiers: &Modifiers, over: &Over) -> Result<Typed> {
     let shifted = |value: Typed, default: Option<Typed>| {
         let (ty, args) =
             (value.ty.clone(), [value, Typed::literal(distance)].into_iter().chain(default).collect());
-        Typed::new(modifiers.window(Arc::clone(&function).into(), args, over), ty)
+        Typed::new(modifiers.pick(Arc::clone(&function), args, over), ty)
     };
     if default.as_literal().is_some_and(|default| default.is_null() || !ty.is_nested())
         || ty == DataType::Null

@@ -29,8 +29,10 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
+use serde::Serialize;
 
 pub use self::args::{Args, Column, Reader, Strings, Values, relabel};
+use crate::origin::{self, Made, Source};
 use crate::{Result, Typed, error};
 
 type Body = dyn Fn(&Args) -> Result<ArrayRef> + Send + Sync;
@@ -41,14 +43,16 @@ type Preimage = dyn Fn(&ScalarValue) -> Option<Range<ScalarValue>> + Send + Sync
 ///
 /// DataFusion merges calls that are equal, and a closure cannot be compared. So two kernels are equal when
 /// their names, result types and keys are: **pass to [`Kernel::key`] whatever the closure captures** that does
-/// not follow from the name, the arguments and the session's settings.
-#[derive(Debug, PartialEq, Eq, Hash)]
+/// not follow from the name, the arguments and the session's settings. Nor can a closure be sent to a cluster:
+/// see [`origin`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kernel {
-    name: String,
-    returns: DataType,
+    pub(crate) name: String,
+    pub(crate) returns: DataType,
     signature: Signature,
-    body: Unseen<Box<Body>>,
-    preimage: Unseen<Option<Box<Preimage>>>,
+    body: Unseen<Arc<Body>>,
+    preimage: Unseen<Option<Arc<Preimage>>>,
+    pub(crate) source: Unseen<Option<Source>>,
 }
 
 impl Kernel {
@@ -59,10 +63,10 @@ impl Kernel {
         returns: DataType,
         body: impl Fn(&Args) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
-        Self::boxed(name, returns, Box::new(body))
+        Self::boxed(name, returns, Arc::new(body))
     }
 
-    fn boxed(name: &str, returns: DataType, body: Box<Body>) -> Self {
+    fn boxed(name: &str, returns: DataType, body: Arc<Body>) -> Self {
         let any = vec![TypeSignature::VariadicAny, TypeSignature::Nullary];
         Self {
             name: name.to_owned(),
@@ -70,6 +74,7 @@ impl Kernel {
             signature: Signature::one_of(any, Volatility::Immutable),
             body: Unseen(body),
             preimage: Unseen(None),
+            source: Unseen(None),
         }
     }
 
@@ -94,12 +99,22 @@ impl Kernel {
         mut self,
         range: impl Fn(&ScalarValue) -> Option<Range<ScalarValue>> + Send + Sync + 'static,
     ) -> Self {
-        self.preimage.0 = Some(Box::new(range));
+        self.preimage.0 = Some(Arc::new(range));
+        self
+    }
+
+    /// For a kernel from outside this crate: says how [`origin::Remaker`]'s `others` can make it again.
+    #[must_use]
+    pub fn described(mut self, description: &impl Serialize) -> Self {
+        self.source.0 = origin::described(description);
         self
     }
 
     /// The call of this function on `args`.
-    pub fn call(self, args: Vec<Typed>) -> Typed {
+    pub fn call(mut self, args: Vec<Typed>) -> Typed {
+        if self.source.0.is_none() {
+            self.source.0 = origin::note(|| Made::Scalar(self.clone()));
+        }
         let (ty, args) = (self.returns.clone(), args.into_iter().map(|arg| arg.expr).collect());
         let (kernel, args) = self.flattened(args);
         Typed::new(Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(kernel.into()), args)), ty)
@@ -124,21 +139,27 @@ impl Kernel {
         };
         let count = all.len();
         all.extend(args);
-        let kernel =
-            Self::new(&format!("{}|{}:{count}", self.name, inner.name()), self.returns.clone(), move |a| {
-                let inner = inner
-                    .inner()
-                    .downcast_ref::<Self>()
-                    .ok_or_else(|| error::internal("a chain lost its kernel"))?;
-                let first = inner.run(a.columns[..count].to_vec(), a.rows)?;
-                Ok(self
-                    .run(std::iter::once(first).chain(a.columns[count..].iter().cloned()).collect(), a.rows)?
-                    .array)
-            });
-        (kernel, all)
+        (self.after(inner, count), all)
     }
 
-    fn is_volatile(&self) -> bool {
+    /// The kernel whose first `count` arguments go to `inner`, which gives this one its first.
+    pub(crate) fn after(self, inner: Arc<ScalarUDF>, count: usize) -> Self {
+        let (name, returns) = (format!("{}|{}:{count}", self.name, inner.name()), self.returns.clone());
+        let source = Unseen(Some(Source::Chain(Box::new(self.clone()), Arc::clone(&inner), count)));
+        let kernel = Self::new(&name, returns, move |a| {
+            let inner = inner
+                .inner()
+                .downcast_ref::<Self>()
+                .ok_or_else(|| error::internal("a chain lost its kernel"))?;
+            let first = inner.run(a.columns[..count].to_vec(), a.rows)?;
+            Ok(self
+                .run(std::iter::once(first).chain(a.columns[count..].iter().cloned()).collect(), a.rows)?
+                .array)
+        });
+        Self { source, ..kernel }
+    }
+
+    pub(crate) fn is_volatile(&self) -> bool {
         self.signature.volatility == Volatility::Volatile
     }
 

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use super::arithmetic::literal_digits;
 use crate::cast::{self, Mode};
 use crate::kernel::Kernel;
+use crate::origin::{Entry, Trace};
 use crate::types::{self, BOOLEAN, DATE, DOUBLE, UUID};
 use crate::{Env, Result, Typed, Zone, coerce, decimal, error, order};
 
@@ -148,11 +149,12 @@ fn balanced(mut tests: Vec<Expr>, op: Operator) -> Option<Expr> {
 }
 
 /// The value with one zero and one NaN, if it has floats.
-fn canonical(value: Typed) -> Typed {
+pub(crate) fn canonical(value: Typed) -> Typed {
     let done = matches!(&value.expr, Expr::ScalarFunction(call) if call.name() == "canonical");
     if done || !types::contains(&value.ty, &types::is_float) {
         return value;
     }
+    let _trace = Trace::of(|| Entry::Canonical, [&value], None);
     Kernel::new("canonical", value.ty.clone(), |a| order::normalize(&a.array(0)?)).call(vec![value])
 }
 
@@ -170,6 +172,7 @@ pub fn group_key(value: Typed) -> Result<Typed> {
 pub fn sort_key(value: Typed) -> Result<Typed> {
     require_order(&value.ty, "ORDER BY")?;
     if value.ty.is_nested() {
+        let _trace = Trace::of(|| Entry::SortKey, [&value], None);
         // A NULL inside a value is always the least, whereas Arrow would apply NULLS LAST to it too.
         return Ok(order::key_kernel().call(vec![value]));
     }

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, ex
 
 use super::compare::compare;
 use crate::kernel::Kernel;
+use crate::origin::{Entry, Trace};
 use crate::types::{self, BOOLEAN};
 use crate::{Env, Result, Typed, coerce};
 
@@ -177,7 +178,8 @@ fn lazy_boolean(branches: Vec<(Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
 }
 
 /// Converts a value by a function that the simplifier cannot see through.
-fn opaque(value: Typed, to: DataType) -> Typed {
+pub(crate) fn opaque(value: Typed, to: DataType) -> Typed {
+    let _trace = Trace::of(|| Entry::Opaque(to.clone()), [&value], None);
     Kernel::new("lazy", to, |a| a.array(0)).call(vec![value])
 }
 

@@ -8,18 +8,21 @@ mod logic;
 
 use datafusion::common::DataFusionError;
 use datafusion::logical_expr::{Expr, Operator};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::arithmetic::{Arithmetic, Op, quotient, signed};
 pub(crate) use self::bitwise::bit_not;
-pub(crate) use self::compare::require_order;
 pub use self::compare::{between, comparable, group_key, in_list, sort_key};
+pub(crate) use self::compare::{canonical, require_order};
 pub use self::datetime::add_to_instant;
+pub(crate) use self::logic::opaque;
 pub use self::logic::{case, needs_guard, only_when};
+use crate::origin::{Entry, Trace};
 use crate::types::{self, BOOLEAN};
 use crate::{Env, Result, Typed, error, functions};
 
 /// An operator between two values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BinaryOp {
     Add,
     Subtract,
@@ -53,7 +56,7 @@ pub enum BinaryOp {
 }
 
 /// An operator on one value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum UnaryOp {
     Plus,
     Minus,
@@ -71,6 +74,7 @@ pub enum UnaryOp {
 
 /// `left op right`.
 pub fn binary(left: Typed, op: BinaryOp, right: Typed, env: &Env) -> Result<Typed> {
+    let _trace = Trace::of(|| Entry::Binary(op), [&left, &right], env);
     let arithmetic = |op, left, right| Arithmetic { op, lenient: false }.build(left, right, env);
     match op {
         BinaryOp::Add => arithmetic(Op::Add, left, right),
@@ -101,6 +105,7 @@ pub fn binary(left: Typed, op: BinaryOp, right: Typed, env: &Env) -> Result<Type
 
 /// `op value`.
 pub fn unary(op: UnaryOp, value: Typed, env: &Env) -> Result<Typed> {
+    let _trace = Trace::of(|| Entry::Unary(op), [&value], env);
     let test: fn(Box<Expr>) -> Expr = match op {
         UnaryOp::Plus => return functions::call("positive", vec![value], env),
         UnaryOp::Minus => return functions::call("negative", vec![value], env),

@@ -15,9 +15,7 @@ mod query;
 pub(crate) mod statement;
 mod types;
 
-use sqlparser::ast::{
-    DataType, Expr, Ident, ObjectName, Query, TableFactor, TableVersion, TableWithJoins, Value,
-};
+use sqlparser::ast::{Expr, Ident, ObjectName, Value};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -34,41 +32,8 @@ const MAX_DEPTH: usize = 1200;
 /// What a bracket, a call or a subquery counts for.
 const NESTING: usize = 6;
 
-/// A query, with or without brackets.
-pub fn parse_query(parser: &mut Parser) -> Result<Box<Query>> {
-    Grammar::new(parser).query()
-}
-
-/// An expression.
-pub fn parse_expr(parser: &mut Parser) -> Result<Expr> {
+pub(crate) fn parse_expr(parser: &mut Parser) -> Result<Expr> {
     Grammar::new(parser).expr()
-}
-
-/// A type. NOT NULL and COMMENT on a struct's field become its options `not_null` and `comment`.
-pub fn parse_type(parser: &mut Parser) -> Result<DataType> {
-    Grammar::new(parser).data_type()
-}
-
-/// A table, table function, VALUES list or subquery, with its alias.
-pub fn parse_table_factor(parser: &mut Parser) -> Result<TableFactor> {
-    Grammar::new(parser).table_factor()
-}
-
-/// A table factor and whatever is joined to it.
-pub fn parse_table_and_joins(parser: &mut Parser) -> Result<TableWithJoins> {
-    Grammar::new(parser).relation()
-}
-
-/// The time travel clause after a table's name, if there is one: `VersionAsOf` or `TimestampAsOf`.
-pub fn parse_table_version(parser: &mut Parser) -> Result<Option<TableVersion>> {
-    Grammar::new(parser).table_version()
-}
-
-/// Whether a query comes next.
-pub fn starts_query(parser: &mut Parser) -> bool {
-    let grammar = Grammar::new(parser);
-    let brackets = (0..).take_while(|&ahead| grammar.peek(ahead) == &Token::LParen).count();
-    grammar.query_keyword_at(brackets)
 }
 
 struct Grammar<'p, 'd> {

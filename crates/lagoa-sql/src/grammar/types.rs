@@ -25,6 +25,7 @@ const INTERVAL_FIELDS: &[(&str, IntervalFields)] = &[
 ];
 
 impl Grammar<'_, '_> {
+    /// NOT NULL and COMMENT on a struct's field become its options `not_null` and `comment`.
     pub(super) fn data_type(&mut self) -> Result<DataType> {
         self.nested(Self::named_type)
     }

@@ -7,12 +7,13 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 pub use disk::{Disk, LocalStorage};
 
 use crate::{Location, Result};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Entry {
     pub location: Location,
     pub is_folder: bool,

@@ -7,7 +7,7 @@ use lagoa_delta::DeltaLog;
 use lagoa_hudi::HudiLog;
 use lagoa_iceberg::IcebergLog;
 use lagoa_store::Guard;
-use lagoa_table::{Error, Host, Location, Result, TableLog, lock};
+use lagoa_table::{Detached, Error, Host, Location, Metadata, Namer, Result, TableLog, lock};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -86,6 +86,30 @@ impl Format {
             "write.object-storage.path",
         ];
         STATE.iter().any(|start| key.starts_with(start))
+    }
+
+    /// Of what [`TableLog::detach`] gave.
+    pub(crate) fn detached(self, host: Host, root: Location, bytes: &[u8]) -> Result<Arc<dyn Detached>> {
+        match self {
+            Self::Delta => lagoa_delta::detached(host, root, bytes),
+            Self::Iceberg => lagoa_iceberg::detached(host, bytes),
+            Self::Hudi => lagoa_hudi::detached(host, root, bytes),
+        }
+    }
+
+    /// Of what [`lagoa_table::Writer::detach`] gave.
+    pub(crate) fn namer(
+        self,
+        host: Host,
+        root: Location,
+        table: Arc<Metadata>,
+        bytes: &[u8],
+    ) -> Result<Arc<dyn Namer>> {
+        match self {
+            Self::Delta => lagoa_delta::namer(host, root, table, bytes),
+            Self::Iceberg => lagoa_iceberg::namer(host, table, bytes),
+            Self::Hudi => Ok(lagoa_hudi::namer(host, root)),
+        }
     }
 
     fn open(self, host: Host, root: Location) -> Arc<dyn TableLog> {

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{RecordBatch, new_null_array};
 use arrow::compute::{concat_batches, filter_record_batch, is_not_null};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 use lagoa_plan::Relation;
 use lagoa_spark::cast::{Mode, cast};
@@ -17,19 +16,18 @@ use lagoa_table::{Error, OperationKind, Result, WriteMode};
 use super::assign::{Structs, store};
 use super::evolve::Evolution;
 use super::insert::inserting;
+use super::kernels::Described;
 use super::plan::Write;
 use super::rows::{ACTION, case, named, project};
 use super::target::Destination;
 use super::{Context, Ours};
+use crate::cluster;
 use crate::error::suggest;
+use crate::load::Rejects;
 use crate::scan::{Listing, Table, to_datafusion};
 
 /// The column in which a row's [`Screen::evidence`] travels.
 pub(super) const EVIDENCE: &str = "evidence";
-
-/// Is given the origin, the reason and the JSON of rows that cannot be stored, among rows without a reason.
-/// Unless it fails, they are left out.
-pub(crate) type Reject = Arc<dyn Fn(&ArrayRef, &ArrayRef, &ArrayRef) -> Result<()> + Send + Sync>;
 
 pub(crate) struct Appended {
     pub relation: Relation,
@@ -37,14 +35,14 @@ pub(crate) struct Appended {
     pub values: Vec<(String, Typed)>,
     pub evolves: bool,
     /// Where each row comes from, and what becomes of a bad one. Without it, a bad row fails as in an INSERT.
-    pub screen: Option<(Typed, Reject)>,
+    pub screen: Option<(Typed, Arc<Rejects>)>,
 }
 
 pub(super) struct Screen {
     /// A struct of the row's origin, the row as the source gave it, and why its values do not fit, if so.
     pub(super) evidence: Typed,
     may_misfit: bool,
-    reject: Reject,
+    rejects: Arc<Rejects>,
 }
 
 pub(crate) async fn append(mut cx: Context<'_>, table: Table, rows: Appended) -> Result<Write> {
@@ -81,7 +79,7 @@ pub(crate) async fn append(mut cx: Context<'_>, table: Table, rows: Appended) ->
         }
     }
     let mut planner = destination.rows(&mut cx)?;
-    if let Some((origin, reject)) = rows.screen {
+    if let Some((origin, rejects)) = rows.screen {
         let may_misfit = !misfits.is_empty();
         let misfit = if may_misfit {
             Typed::new(case(None, misfits, None), DataType::Utf8)
@@ -90,7 +88,7 @@ pub(crate) async fn append(mut cx: Context<'_>, table: Table, rows: Appended) ->
         };
         let parts = [("origin", origin), ("row", structure(rows.values, cx.env)?), ("misfit", misfit)];
         let evidence = structure(parts.map(|(name, part)| (name.to_owned(), part)), cx.env)?;
-        planner.screen = Some(Screen { evidence, may_misfit, reject });
+        planner.screen = Some(Screen { evidence, may_misfit, rejects });
     }
     let stream = inserting(&mut cx, &planner, rows.relation, values).await?;
     let mut write = appending(&cx, destination).await?;
@@ -127,7 +125,7 @@ impl Write {
     pub(crate) async fn rehearse(&self, count: usize) -> Result<RecordBatch> {
         let (schema, mut first) = (Arc::new(self.writer.metadata().schema.to_arrow()), Vec::new());
         for stream in &self.streams {
-            let mut batches = execute_stream(stream.plan.clone(), self.context.clone()).ours()?;
+            let mut batches = cluster::execute(stream.plan.clone(), self.context.clone())?;
             while let Some(batch) = batches.try_next().await.ours()? {
                 let batch = filter_record_batch(&batch, &is_not_null(batch.column(0))?)?;
                 let room = count - first.iter().map(RecordBatch::num_rows).sum::<usize>();
@@ -138,6 +136,15 @@ impl Write {
         }
         Ok(concat_batches(&schema, &first)?)
     }
+}
+
+/// Takes the origin, the reason and the JSON of rows that cannot be stored. Unless it fails, they get no action.
+pub(super) fn rejecting(rejects: Arc<Rejects>) -> Kernel {
+    let kernel = Kernel::new("reject", DataType::Int32, move |a| {
+        rejects.take(&a.array(0)?, &a.array(1)?, &a.array(2)?).map_err(to_datafusion)?;
+        Ok(new_null_array(&DataType::Int32, a.rows))
+    });
+    kernel.volatile().described(&Described::Reject)
 }
 
 impl Screen {
@@ -160,16 +167,12 @@ impl Screen {
         let columns = plan.schema().columns().into_iter().filter(|column| column.name != EVIDENCE);
         let mut exprs: Vec<_> = columns.map(Expr::Column).collect();
         if !reasons.is_empty() {
-            let (reason, reject) =
-                (Typed::new(case(None, reasons, None), DataType::Utf8), self.reject.clone());
-            let rejecting = Kernel::new("reject", DataType::Int32, move |a| {
-                reject(&a.array(0)?, &a.array(1)?, &a.array(2)?).map_err(to_datafusion)?;
-                Ok(new_null_array(&DataType::Int32, a.rows))
-            });
+            let reason = Typed::new(case(None, reasons, None), DataType::Utf8);
             let row = part("row")?;
             let text = functions::call("to_json", vec![row.clone()], env);
             let text = text.or_else(|_| cast(row, &DataType::Utf8, Mode::Explicit, env)).ours()?;
-            let rejected = rejecting.volatile().call(vec![part("origin")?, reason.clone(), text]).expr;
+            let rejected =
+                rejecting(self.rejects.clone()).call(vec![part("origin")?, reason.clone(), text]).expr;
             exprs[0] = case(None, [(reason.expr.is_null(), named(ACTION))], Some(rejected)).alias(ACTION);
         }
         project(plan, exprs)

@@ -10,15 +10,17 @@ use arrow::array::{
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use datafusion::error::DataFusionError;
 use lagoa_spark::cast::{Mode, cast};
-use lagoa_spark::kernel::Kernel;
+use lagoa_spark::kernel::{Args, Kernel};
 use lagoa_spark::{Env, Typed, functions};
 use lagoa_table::{Error, Field, Result, Schema, Type, find_by_name, is_variant};
+use serde::{Deserialize, Serialize};
 
 use super::Ours;
+use super::kernels::Described;
 use crate::scan::to_datafusion;
 
 /// How the fields of a struct value find the fields of a struct column.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Structs {
     InOrder,
     /// Each side must have all of the other's names.
@@ -39,11 +41,23 @@ fn by_name(value: Typed, path: &str, to: &DataType, structs: Structs) -> Result<
     if ty == value.ty {
         return Ok(value);
     }
-    let (column, to) = (path.to_owned(), to.clone());
-    let align = Kernel::new("by_name", ty, move |a| {
-        aligned(&a.array(0)?, &column, &to, structs).map_err(to_datafusion)
-    });
-    Ok(align.call(vec![value]))
+    Ok(Aligning { column: path.into(), ty, to: to.clone(), structs }.kernel().call(vec![value]))
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Aligning {
+    column: String,
+    ty: DataType,
+    to: DataType,
+    structs: Structs,
+}
+
+impl Aligning {
+    pub(super) fn kernel(self) -> Kernel {
+        let Self { column, ty, to, structs } = self.clone();
+        let align = move |a: &Args| aligned(&a.array(0)?, &column, &to, structs).map_err(to_datafusion);
+        Kernel::new("by_name", ty, align).described(&Described::ByName(self))
+    }
 }
 
 fn aligned(array: &ArrayRef, path: &str, to: &DataType, structs: Structs) -> Result<ArrayRef> {
@@ -202,10 +216,16 @@ fn with_field(parent: Typed, positions: &[usize], value: Typed, env: &Env) -> Re
     };
     let child =
         with_field(functions::field(parent.clone(), fields[at].name(), env).ours()?, below, value, env)?;
-    let replace = Kernel::new("with_field", parent.ty.clone(), move |a| {
+    Ok(replacing(fields, at).call(vec![parent, child]))
+}
+
+/// Takes a struct of `fields`, and a new value for the one `at` that place.
+pub(super) fn replacing(fields: Fields, at: usize) -> Kernel {
+    let described = Described::WithField(fields.clone(), at);
+    let replace = Kernel::new("with_field", DataType::Struct(fields.clone()), move |a| {
         let (_, mut children) = a.array(0)?.as_struct().flatten();
         children[at] = a.array(1)?;
         Ok::<_, DataFusionError>(Arc::new(StructArray::try_new(fields.clone(), children, None)?) as ArrayRef)
     });
-    Ok(replace.key(&at).call(vec![parent, child]))
+    replace.key(&at).described(&described)
 }

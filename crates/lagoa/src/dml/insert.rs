@@ -129,7 +129,7 @@ pub(crate) async fn create_as(
         reads: listing.as_ref().map(reads_of),
         target: Arc::new(Target {
             source,
-            files: vec![],
+            files: Default::default(),
             mode: WriteMode::Rewrite,
             repeats_allowed: false,
             key: vec![],

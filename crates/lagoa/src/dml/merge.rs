@@ -19,7 +19,7 @@ use super::assign::{NewRow, Structs, place, without_qualifier};
 use super::evolve::Evolution;
 use super::plan::Write;
 use super::rows::{Clause, Effect, RowPlanner, Values};
-use super::source_rows::{KeySet, SourceRows};
+use super::source_rows::{KeySet, run_source};
 use super::target::{Destination, Scanned, condition, expression, qualifier_of};
 use super::update::{Assigner, with_predicate};
 use super::{Context, Ours};
@@ -46,10 +46,8 @@ pub(crate) async fn merge(mut cx: Context<'_>, table: Table, statement: &Merge) 
     }
 
     let mut matching = Matching::of(&mut cx, &destination, &source, on)?;
-    let rows = SourceRows::run(cx.state, source.plan(), &mut matching.keys).await?;
     let mut state = cx.state.clone();
-    rows.tune(&mut state);
-    let plan = rows.into_plan(source.plan())?;
+    let plan = run_source(&mut state, source.plan(), &mut matching.keys).await?;
     let source = source.with_plan(plan);
     // A target row that matches nothing still matters to a NOT MATCHED BY SOURCE clause.
     let keys = matching.keys.into_iter().map(KeySet::predicate).chain([matching.own]);

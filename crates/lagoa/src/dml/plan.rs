@@ -5,7 +5,6 @@ use std::fmt::Write as _;
 use std::sync::Arc;
 
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use lagoa_table::{
     Change, Counts, DataFile, Error, MarkMoves, Marks, Metadata, Operation, OperationKind, Reads, Result,
@@ -13,8 +12,9 @@ use lagoa_table::{
 };
 
 use super::identity::Identities;
+use crate::cluster;
 use crate::progress::Progress;
-use crate::write::{Action, Purpose, RowStream, Sink, Target, apply};
+use crate::write::{Action, Purpose, RowStream, Sink, Target, write};
 
 const FILES_COUNTED_AT_ONCE: usize = 16;
 
@@ -59,7 +59,7 @@ impl Write {
             self.streams.iter().flat_map(|rows| &rows.actions).any(|action| *action != Action::Insert);
         let change_files = self.base.as_ref().is_some_and(|base| base.can.change_files);
         let purpose = if changes_rows { Purpose::Change { change_files } } else { Purpose::Insert };
-        let sink = Sink::new(self.writer.clone(), host.storage.clone(), self.context.clone(), purpose)?;
+        let sink = Sink::new(self.log.as_ref(), self.writer.clone(), self.context.clone(), purpose)?;
         let mut change =
             Change { reads: self.reads.clone(), ..Change::new(host.ids.next(), self.operation.clone()) };
         if let Some(base) = self.base.as_ref().filter(|_| self.replaces()) {
@@ -107,7 +107,7 @@ impl Write {
 
     async fn write_files(&self, sink: &Arc<Sink>, change: &mut Change) -> Result<()> {
         for rows in &self.streams {
-            apply(sink, &self.target, rows, change).await?;
+            write(sink, &self.target, rows, &self.identities).await?.record(&self.target, change);
         }
         let dropped = match &self.dropped {
             Dropped::Files(files) => files.clone(),
@@ -162,9 +162,7 @@ impl Write {
             );
         }
         for rows in &self.streams {
-            let display =
-                if analyze { DisplayableExecutionPlan::with_metrics } else { DisplayableExecutionPlan::new };
-            for line in display(rows.plan.as_ref()).indent(false).to_string().lines() {
+            for line in cluster::show(&rows.plan, analyze, self.context.session_config()).lines() {
                 let _ = write!(text, "\n  {line}");
             }
         }

@@ -7,24 +7,22 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
-use arrow::util::display::array_value_to_string;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Case, Expr, LogicalPlan, Projection, lit};
 use lagoa_spark::Typed;
-use lagoa_spark::kernel::Kernel;
 use lagoa_spark::ops::{self, BinaryOp};
 use lagoa_table::{Error, Field, Generation, Result};
 
 use super::append::{EVIDENCE, Screen};
 use super::assign::{Structs, store};
 use super::identity::Identities;
+use super::kernels::Enforcing;
 use super::target::{Scanned, expression, scan};
 use super::{Context, Ours};
-use crate::scan::{Listing, Source, to_datafusion};
+use crate::scan::{Listing, Source};
 use crate::write::{Action, RowStream};
 
 /// A value for each of the table's columns; `None` where the statement gives none.
@@ -310,29 +308,9 @@ impl RowPlanner {
     fn enforcing(&self, Rule { description, holds, .. }: Rule) -> Expr {
         let columns = self.columns_of(&holds.expr);
         let names: Vec<_> = columns.iter().map(|column| self.fields()[*column].name.clone()).collect();
-        let (key, table) = (description.clone(), self.source.name.clone());
-        let enforce = Kernel::new("enforce", DataType::Int32, move |a| {
-            let arrays = a.arrays()?;
-            let verdicts = arrays[1].as_boolean_opt();
-            let Some(row) =
-                (0..a.rows).find(|row| !verdicts.is_some_and(|v| v.is_valid(*row) && v.value(*row)))
-            else {
-                return Ok(arrays[0].clone());
-            };
-            let show = |values: &ArrayRef| {
-                if values.is_null(row) { Ok("NULL".into()) } else { array_value_to_string(values, row) }
-            };
-            let shown = names
-                .iter()
-                .zip(&arrays[2..])
-                .map(|(name, values)| Ok(format!("{name} = {}", show(values)?)));
-            let shown = shown.collect::<datafusion::error::Result<Vec<_>>>()?.join(", ");
-            let error = Error::invalid(format!("a row for {table} breaks {description}: {shown}"));
-            Err(to_datafusion(error.hint("correct the row, or leave it out")))
-        });
+        let enforce = Enforcing { table: self.source.name.clone(), description, names }.kernel();
         let shown = columns.into_iter().map(|column| self.outline.columns[column].clone());
         enforce
-            .key(&key)
             .call([Typed::new(named(ACTION), DataType::Int32), holds].into_iter().chain(shown).collect())
             .expr
     }

@@ -2,8 +2,9 @@
 //!
 //! Its keys prune the target, and the join must then see the very rows that
 //! gave those keys, even if the source is random. It is kept in memory while it
-//! takes at most a share of the limit, and otherwise on disk.
+//! takes at most a share of the limit, and otherwise on disk. On a cluster, the executors keep it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -19,6 +20,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryRese
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, SpillManager, execute_stream};
@@ -26,6 +28,7 @@ use futures::{TryStreamExt, stream};
 use lagoa_table::{Comparison, FieldId, Predicate, Result, Test, Value};
 
 use super::Ours;
+use crate::cluster::Remote;
 use crate::error::from_datafusion;
 use crate::streams::partition;
 
@@ -102,13 +105,43 @@ pub(crate) struct SourceRows {
     memory: MemoryReservation,
 }
 
-impl SourceRows {
-    /// Runs `plan`, and shows each batch to `keys`.
-    pub(super) async fn run(state: &SessionState, plan: &LogicalPlan, keys: &mut [KeySet]) -> Result<Self> {
-        let rows = execute_stream(state.create_physical_plan(plan).await.ours()?, state.task_ctx()).ours()?;
-        Self::keep(state, rows, keys).await
+/// Runs `plan`, shows its rows to `keys`, and gives a plan that yields them again. `state` is tuned for their join.
+pub(super) async fn run_source(
+    state: &mut SessionState,
+    plan: &LogicalPlan,
+    keys: &mut [KeySet],
+) -> Result<LogicalPlan> {
+    let physical = state.create_physical_plan(plan).await.ours()?;
+    let Some(remote) = Remote::of(state.config()) else {
+        let rows = SourceRows::keep(state, execute_stream(physical, state.task_ctx()).ours()?, keys).await?;
+        rows.tune(state);
+        return scan_like(Arc::new(rows), plan);
+    };
+    let kept = remote.keep(physical, state.task_ctx()).await?;
+    let read = keys.iter().flat_map(|keys| &keys.expr).flat_map(collect_columns).map(|column| column.index());
+    let read = Vec::from_iter(BTreeSet::from_iter(read));
+    if read.is_empty() {
+        keys.iter_mut().for_each(|keys| keys.expr = None);
+    } else {
+        let mut rows = kept.columns(read, state.task_ctx())?;
+        while let Some(batch) = rows.try_next().await? {
+            keys.iter_mut().for_each(|keys| keys.see(&batch));
+        }
     }
+    scan_like(Arc::new(kept), plan)
+}
 
+/// A plan with the columns of `like`, which the `rows` came from.
+fn scan_like(rows: Arc<dyn TableProvider>, like: &LogicalPlan) -> Result<LogicalPlan> {
+    let scan = LogicalPlanBuilder::scan("source", provider_as_source(rows), None).ours()?;
+    let columns = scan.schema().columns().into_iter().zip(like.schema().iter());
+    let renamed: Vec<_> = columns
+        .map(|(column, (table, field))| Expr::Column(column).alias_qualified(table.cloned(), field.name()))
+        .collect();
+    scan.project(renamed).and_then(LogicalPlanBuilder::build).ours()
+}
+
+impl SourceRows {
     pub(crate) async fn keep(
         state: &SessionState,
         mut rows: SendableRecordBatchStream,
@@ -150,7 +183,7 @@ impl SourceRows {
     }
 
     /// Chooses the join: a hash join cannot spill, so rows on disk are sorted and merged instead.
-    pub(super) fn tune(&self, state: &mut SessionState) {
+    fn tune(&self, state: &mut SessionState) {
         let optimizer = &mut state.config_mut().options_mut().optimizer;
         if self.spilled.is_some() {
             optimizer.prefer_hash_join = false;
@@ -159,18 +192,6 @@ impl SourceRows {
             optimizer.hash_join_single_partition_threshold =
                 optimizer.hash_join_single_partition_threshold.max(self.memory.size() * 4);
         }
-    }
-
-    /// A plan with the columns of `like`, which these rows came from.
-    pub(super) fn into_plan(self, like: &LogicalPlan) -> Result<LogicalPlan> {
-        let scan = LogicalPlanBuilder::scan("source", provider_as_source(Arc::new(self)), None).ours()?;
-        let columns = scan.schema().columns().into_iter().zip(like.schema().iter());
-        let renamed: Vec<_> = columns
-            .map(|(column, (table, field))| {
-                Expr::Column(column).alias_qualified(table.cloned(), field.name())
-            })
-            .collect();
-        scan.project(renamed).and_then(LogicalPlanBuilder::build).ours()
     }
 }
 

@@ -112,7 +112,7 @@ impl Destination {
         allowed(&table.snapshot.can.no_writes)?;
         let evolved = evolved.filter(|evolved| evolved != table.snapshot.metadata.as_ref());
         let writer: Arc<dyn Writer> = table.log.begin(Some(&table.snapshot), evolved, false).await?.into();
-        Ok(Self { identities: Identities::of(&writer.metadata().schema), table, writer, qualifier })
+        Ok(Self { identities: Identities::default(), table, writer, qualifier })
     }
 
     /// The table's metadata after the statement.
@@ -155,7 +155,7 @@ impl Destination {
     pub(super) fn target(&self, listing: Listing, mode: WriteMode) -> Target {
         Target {
             source: self.source(),
-            files: listing.files,
+            files: (0..).zip(listing.files).collect(),
             mode,
             repeats_allowed: false,
             key: Vec::<Field>::new(),

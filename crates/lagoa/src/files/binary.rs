@@ -10,6 +10,7 @@ use lagoa_files::orc::OrcFile;
 use lagoa_files::text::Expected;
 use lagoa_files::{batch, in_file, merge_fields};
 use lagoa_table::{Entry, Error, Host, Result, Storage};
+use serde::{Deserialize, Serialize};
 
 use super::{Options, has_column};
 
@@ -18,8 +19,15 @@ const FILES_AT_ONCE: usize = 8;
 #[derive(Clone)]
 pub(super) struct BinaryFiles {
     storage: Arc<dyn Storage>,
-    is_avro: bool,
+    pub reading: Reading,
+    /// That of `reading`, parsed.
     avro_schema: Option<avro::Schema>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Reading {
+    is_avro: bool,
+    avro_schema: Option<String>,
     pub fields: Fields,
 }
 
@@ -67,6 +75,11 @@ pub(crate) fn conform(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBa
 }
 
 impl BinaryFiles {
+    pub(super) fn of(storage: Arc<dyn Storage>, reading: Reading) -> Result<Self> {
+        let avro_schema = reading.avro_schema.as_deref().map(avro::Schema::parse).transpose()?;
+        Ok(Self { storage, reading, avro_schema })
+    }
+
     pub(super) async fn open(
         host: &Host,
         format: &str,
@@ -74,25 +87,22 @@ impl BinaryFiles {
         options: &Options,
         expected: &Expected,
     ) -> Result<Self> {
-        let avro_schema = options.avro_schema.as_deref().map(avro::Schema::parse).transpose()?;
-        let all = Self {
-            storage: host.storage.clone(),
-            is_avro: format == "avro",
-            avro_schema,
-            fields: Fields::empty(),
-        };
+        let (is_avro, avro_schema) = (format == "avro", options.avro_schema.clone());
+        let mut all =
+            Self::of(host.storage.clone(), Reading { is_avro, avro_schema, fields: Fields::empty() })?;
         let (mut opened, mut fields) = (all.each(files.to_vec()), Fields::empty());
         while let Some((at, file)) = opened.try_next().await? {
             fields = merge_fields(&fields, file.schema().fields())
                 .map_err(|error| in_file(&files[at].location, &error))?;
         }
-        Ok(Self { fields: columns(fields, expected)?, ..all })
+        all.reading.fields = columns(fields, expected)?;
+        Ok(all)
     }
 
     fn each(&self, files: Vec<Entry>) -> BoxStream<'static, Result<(usize, File)>> {
         let all = self.clone();
         let open = move |(at, Entry { location, size, .. })| {
-            let Self { storage, is_avro, avro_schema, .. } = all.clone();
+            let Self { storage, reading: Reading { is_avro, .. }, avro_schema } = all.clone();
             async move {
                 Ok(match is_avro {
                     true => (
@@ -112,8 +122,9 @@ impl BinaryFiles {
         files: Vec<Entry>,
         columns: &[usize],
     ) -> BoxStream<'static, Result<(usize, usize, RecordBatch)>> {
-        let schema =
-            Arc::new(Schema::new(columns.iter().map(|at| self.fields[*at].clone()).collect::<Fields>()));
+        let schema = Arc::new(Schema::new(
+            columns.iter().map(|at| self.reading.fields[*at].clone()).collect::<Fields>(),
+        ));
         let opened = self.each(files.clone());
         let read = move |(at, file): (usize, File)| {
             let (schema, location, mut before) = (schema.clone(), files[at].location.clone(), 0);

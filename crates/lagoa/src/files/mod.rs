@@ -8,6 +8,7 @@ mod casts;
 pub(crate) mod export;
 mod list;
 mod sampling;
+mod scan;
 mod table;
 
 use std::sync::Arc;
@@ -24,8 +25,10 @@ pub(crate) use casts::casts;
 pub(crate) use lagoa_files::Options;
 pub(crate) use list::{data_files, folder_values, list_files};
 pub(crate) use sampling::Sampling;
+pub(crate) use scan::{FileScan, Layout, PackedFileScan};
 
 use self::binary::BinaryFiles;
+use self::scan::Decoder;
 use self::table::{Content, FileTable};
 use crate::error::from_datafusion;
 
@@ -169,7 +172,9 @@ impl Reader<'_> {
         };
         expected.seen = expected.seen.iter().filter(|field| !is_made_here(field.name())).cloned().collect();
         let content = match format {
-            "csv" | "json" => Content::Text(self.text(format, &files, options, expected, zone).await?),
+            "csv" | "json" => {
+                Content::Whole(Decoder::Text(self.text(format, &files, options, expected, zone).await?, zone))
+            }
             "parquet" => {
                 let columns = |own| binary::columns(own, &expected);
                 Content::Parquet(
@@ -178,7 +183,8 @@ impl Reader<'_> {
                 )
             }
             "avro" | "orc" => {
-                Content::Binary(BinaryFiles::open(self.host, format, &files, options, &expected).await?)
+                let binary = BinaryFiles::open(self.host, format, &files, options, &expected).await?;
+                Content::Whole(Decoder::Binary(binary))
             }
             _ => return Err(unknown_format(format)),
         };

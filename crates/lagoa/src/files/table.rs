@@ -4,37 +4,30 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::compute::{and, cast, take};
-use arrow::datatypes::{DataType, Field, Fields, Int32Type, Int64Type, Schema, SchemaRef};
+use arrow::compute::and;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{ColumnStatistics, DFSchema, Statistics};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use lagoa_files::batch;
-use lagoa_files::text::{Notes, TextFiles};
+use datafusion::physical_plan::ExecutionPlan;
+use lagoa_plan::Node;
 use lagoa_table::{Entry, Result};
 
-use super::binary::BinaryFiles;
+use super::scan::{Decoder, FileScan, Layout};
 use super::{FAULT, LINE, OfFiles, Opened, TEXT, has_column};
-use crate::error::from_datafusion;
+use crate::cluster::is_remote;
 use crate::progress::Progress;
-use crate::scan::to_datafusion;
 
 pub(super) enum Content {
-    Text(TextFiles),
-    Binary(BinaryFiles),
+    Whole(Decoder),
     /// With the folders' columns, and last each row's file and position.
     Parquet(Arc<dyn TableProvider>),
 }
 
 pub(super) struct FileTable {
-    content: Arc<Content>,
+    content: Content,
     files: Vec<Entry>,
     /// The content's columns, then those of `of_files`, then the notes.
     schema: SchemaRef,
@@ -73,8 +66,8 @@ impl FileTable {
         has_notes: bool,
     ) -> Result<Opened> {
         let own: Fields = match &content {
-            Content::Text(text) => text.fields(),
-            Content::Binary(binary) => binary.fields.clone(),
+            Content::Whole(Decoder::Text(text, _)) => text.fields(),
+            Content::Whole(Decoder::Binary(binary)) => binary.reading.fields.clone(),
             Content::Parquet(parquet) => {
                 parquet.schema().fields().iter().rev().skip(2).rev().cloned().collect()
             }
@@ -96,7 +89,7 @@ impl FileTable {
         let schema = Schema::new(
             own.iter().chain(of_files.schema_ref().fields()).chain(&notes).cloned().collect::<Fields>(),
         );
-        let table = Self { content: content.into(), files, schema: schema.into(), own: own.len(), of_files };
+        let table = Self { content, files, schema: schema.into(), own: own.len(), of_files };
         Ok(Opened { provider: Arc::new(table), hidden })
     }
 
@@ -142,7 +135,7 @@ impl TableProvider for FileTable {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        let Content::Parquet(parquet) = self.content.as_ref() else { return None };
+        let Content::Parquet(parquet) = &self.content else { return None };
         let mut statistics = parquet.statistics()?;
         statistics.column_statistics.resize(self.schema.fields().len(), ColumnStatistics::new_unknown());
         Some(statistics)
@@ -164,156 +157,34 @@ impl TableProvider for FileTable {
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let mut read: Vec<_> = (0..self.own).filter(|at| projection.contains(at)).collect();
-        let inputs: Vec<_> = if let Content::Parquet(parquet) = self.content.as_ref() {
-            let is_own = |filter: &&Expr| {
-                filter.column_refs().iter().all(|column| parquet.schema().index_of(&column.name).is_ok())
-            };
-            let filters: Vec<_> = filters.iter().filter(is_own).cloned().collect();
-            if projection.iter().all(|at| *at < self.own) {
-                return parquet.scan(state, Some(&projection), &filters, limit).await;
-            }
-            read.extend([self.own, self.own + 1]);
-            let plan = parquet.scan(state, Some(&read), &filters, limit).await?;
-            (0..plan.output_partitioning().partition_count())
-                .map(|partition| Input::Plan(plan.clone(), partition))
-                .collect()
-        } else {
-            let kept = self.kept(state, filters);
-            Progress::of(state.config()).count_files(0, self.files.len() - kept.len());
-            vec![Input::Files(
-                self.content.clone(),
-                kept.into_iter().map(|at| (at, self.files[at].clone())).collect(),
-            )]
-        };
         let schema = Arc::new(self.schema.project(&projection)?);
-        let layout = Arc::new(Layout {
+        let layout = |read| Layout {
             schema: schema.clone(),
-            projection,
+            projection: projection.clone(),
             read,
             own: self.own,
             of_files: self.of_files.clone(),
-        });
-        let scans =
-            inputs.into_iter().map(|input| Arc::new(Scan { input, layout: layout.clone() }) as _).collect();
-        Ok(Arc::new(StreamingTableExec::try_new(schema, scans, None, [], false, limit)?))
-    }
-}
-
-/// How the columns that a scan gives are put together.
-struct Layout {
-    schema: SchemaRef,
-    projection: Vec<usize>,
-    /// The positions that are read from the files, ascending.
-    read: Vec<usize>,
-    own: usize,
-    of_files: RecordBatch,
-}
-
-enum Input {
-    /// Each with its place in the table.
-    Files(Arc<Content>, Vec<(usize, Entry)>),
-    Plan(Arc<dyn ExecutionPlan>, usize),
-}
-
-struct Scan {
-    input: Input,
-    layout: Arc<Layout>,
-}
-
-/// The place of the rows' file, the columns that are read, and the notes.
-type Piece = (usize, RecordBatch, Notes);
-
-/// The notes of rows that have no text and are never bad.
-fn numbered(numbers: Int64Array) -> Notes {
-    let none = new_null_array(&DataType::Utf8View, numbers.len());
-    Notes { line: Arc::new(numbers), fault: none.clone(), text: none }
-}
-
-impl Layout {
-    fn assemble(&self, (file, read, notes): Piece) -> Result<RecordBatch> {
-        let rows = read.num_rows();
-        let column = |(at, field): (&usize, &Arc<Field>)| match at.checked_sub(self.own) {
-            None => Ok(read.column(self.read.partition_point(|read| read < at)).clone()),
-            Some(at) => match at.checked_sub(self.of_files.num_columns()) {
-                None => take(self.of_files.column(at), &UInt64Array::from_value(file as u64, rows), None),
-                Some(note) => cast([&notes.line, &notes.fault, &notes.text][note], field.data_type()),
-            },
         };
-        let columns = self.projection.iter().zip(self.schema.fields()).map(column);
-        batch(self.schema.clone(), columns.collect::<Result<_, _>>()?, rows)
-    }
-}
-
-impl Scan {
-    fn pieces(&self, context: Arc<TaskContext>) -> Result<BoxStream<'static, Result<Piece>>> {
-        let (content, kept) = match &self.input {
-            Input::Files(content, kept) => (content, kept),
-            Input::Plan(plan, partition) => {
-                let batches =
-                    plan.execute(*partition, context).map_err(from_datafusion)?.map_err(from_datafusion);
-                let piece = |rows: RecordBatch| {
-                    let [.., file, position] = rows.columns() else { return None };
-                    let file = *file.as_primitive::<Int32Type>().values().first()? as usize;
-                    let notes = numbered(position.as_primitive::<Int64Type>().unary(|position| position + 1));
-                    Some((file, rows, notes))
-                };
-                return Ok(batches.try_filter_map(move |rows| std::future::ready(Ok(piece(rows)))).boxed());
+        let parquet = match &self.content {
+            Content::Parquet(parquet) => parquet,
+            Content::Whole(decoder) => {
+                let kept = self.kept(state, filters);
+                Progress::of(state.config()).count_files(0, self.files.len() - kept.len());
+                let kept = kept.into_iter().map(|at| (at, self.files[at].clone())).collect();
+                // One partition uses every core of its machine, but only that machine.
+                let most = if is_remote(state.config()) { state.config().target_partitions() } else { 1 };
+                return Ok(FileScan::plan(decoder.clone(), layout(read), kept, most));
             }
         };
-        let Layout { projection, read, own, of_files, .. } = self.layout.as_ref();
-        let (places, files): (Vec<_>, Vec<_>) = kept.iter().cloned().unzip();
-        let (progress, sizes) =
-            (Progress::of(context.session_config()), files.iter().map(|file| file.size).collect::<Vec<_>>());
-        progress.add_work(sizes.iter().sum());
-        let pieces = match content.as_ref() {
-            Content::Text(text) => {
-                let wants_notes = projection.iter().any(|at| *at >= own + of_files.num_columns());
-                text.read(files, read.clone(), wants_notes)
-                    .map_ok(|part| (part.file, part.rows, part.notes))
-                    .boxed()
-            }
-            Content::Binary(binary) => {
-                let numbers = |before: usize, rows: usize| {
-                    numbered((1..=rows).map(|row| (before + row) as i64).collect())
-                };
-                binary
-                    .read(files, read)
-                    .map_ok(move |(file, before, rows): (_, usize, _)| {
-                        let notes = numbers(before, rows.num_rows());
-                        (file, rows, notes)
-                    })
-                    .boxed()
-            }
-            Content::Parquet(_) => stream::empty().boxed(),
+        let is_own = |filter: &&Expr| {
+            filter.column_refs().iter().all(|column| parquet.schema().index_of(&column.name).is_ok())
         };
-        let mut begun = 0;
-        let placed = move |(file, rows, notes): Piece| {
-            for begins in begun..=file {
-                progress.count_files(1, 0);
-                progress.advance(begins.checked_sub(1).map_or(0, |done| sizes[done]));
-            }
-            begun = file + 1;
-            (places[file], rows, notes)
-        };
-        Ok(pieces.map_ok(placed).boxed())
-    }
-}
-
-impl fmt::Debug for Scan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Scan of plain files")
-    }
-}
-
-impl PartitionStream for Scan {
-    fn schema(&self) -> &SchemaRef {
-        &self.layout.schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let layout = self.layout.clone();
-        let batches =
-            stream::iter([self.pieces(context)]).try_flatten().map(move |piece| layout.assemble(piece?));
-        Box::pin(RecordBatchStreamAdapter::new(self.layout.schema.clone(), batches.map_err(to_datafusion)))
+        let filters: Vec<_> = filters.iter().filter(is_own).cloned().collect();
+        if projection.iter().all(|at| *at < self.own) {
+            return parquet.scan(state, Some(&projection), &filters, limit).await;
+        }
+        read.extend([self.own, self.own + 1]);
+        let plan = parquet.scan(state, Some(&read), &filters, limit).await?;
+        Ok(Node::over(layout(read), schema, plan))
     }
 }

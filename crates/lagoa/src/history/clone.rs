@@ -84,12 +84,7 @@ pub(crate) async fn clone_table(
         }
         change.adopted = files;
     } else {
-        let sink = Sink::new(
-            writer.clone(),
-            log.host().storage.clone(),
-            run.datafusion.task_ctx(),
-            Purpose::Insert,
-        )?;
+        let sink = Sink::new(log.as_ref(), writer.clone(), run.datafusion.task_ctx(), Purpose::Insert)?;
         sink.settle(copy_rows(run, source, files, &sink).await, &mut change).await?;
         change.operation.counts.inserted = change.added.iter().map(|file| file.rows).sum();
     }

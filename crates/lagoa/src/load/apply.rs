@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::physical_plan::{SendableRecordBatchStream, execute_stream};
+use datafusion::physical_plan::SendableRecordBatchStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lagoa_plan::{Catalog, Planner, Source, TableRef, tables_in_expr, tables_in_factor};
 use lagoa_spark::types;
@@ -23,6 +23,7 @@ use super::journal::{Journal, Part};
 use super::runs::{Columns, NewRun, Order, Runs};
 use super::timeline::{Effect, reconcile};
 use super::{NOTHING_NEW, lock};
+use crate::cluster;
 use crate::dml::{self, Ours};
 use crate::rows::Rows;
 use crate::scan::Table;
@@ -94,7 +95,7 @@ pub(crate) async fn apply_changes(run: &Run, statement: &ApplyChanges, mode: Mod
     let (mut applied, runs) = recorded(&intake.journal, statement, &events).await?;
 
     let sorted =
-        execute_stream(cx.state.create_physical_plan(&events.plan).await.ours()?, cx.state.task_ctx());
+        cluster::execute(cx.state.create_physical_plan(&events.plan).await.ours()?, cx.state.task_ctx());
     let (runs, schema) = (Arc::new(runs), changes_schema(&events));
     let news = Arc::new(Mutex::new(Some(runs.start()?)));
     let changes = Sifter {
@@ -104,7 +105,7 @@ pub(crate) async fn apply_changes(run: &Run, statement: &ApplyChanges, mode: Mod
         statement: statement.clone(),
     };
     let changes = Changes(Source::Table {
-        provider: once(schema, changes.sift(sorted.ours()?)?)?,
+        provider: once(schema, changes.sift(sorted?)?)?,
         qualifier: Vec::new(),
         hidden: Vec::new(),
     });

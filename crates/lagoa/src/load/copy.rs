@@ -75,6 +75,9 @@ pub(crate) async fn copy_into(run: &Run, statement: &CopyInto, mode: Mode) -> Re
     }
     let rejects = if options.quarantine.is_some() { Rejects::keeping()? } else { Rejects::default() };
     let intake = Intake::new(journal.clone(), wishes(statement, &table), Arc::new(rejects));
+    if options.quarantine.is_some() {
+        crate::cluster::gather_rejects(run.datafusion.config(), &intake.rejects);
+    }
     let ledger = find_files(run, statement, &options, &intake).await?;
     let mut tables = tables_in_query(&statement.source);
     if ledger.as_ref().is_some_and(|ledger| ledger.new.is_empty()) {
@@ -101,9 +104,8 @@ pub(crate) async fn copy_into(run: &Run, statement: &CopyInto, mode: Mode) -> Re
 
     let (relation, values, origin) = plan(&mut cx, statement, &table)?;
     let is_blank = table.snapshot.metadata.schema.fields.is_empty();
-    let (evolves, rejects) = (options.merges_schema || cx.auto_merge || is_blank, intake.rejects.clone());
-    let reject: dml::Reject = Arc::new(move |origins, reasons, rows| rejects.take(origins, reasons, rows));
-    let rows = Appended { relation, values, evolves, screen: Some((origin, reject)) };
+    let evolves = options.merges_schema || cx.auto_merge || is_blank;
+    let rows = Appended { relation, values, evolves, screen: Some((origin, intake.rejects.clone())) };
     let write = dml::append(cx, table, rows).await?.made_by(STATEMENT);
     if mode != Mode::Run {
         return run.finish(write, mode).await;

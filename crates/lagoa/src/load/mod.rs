@@ -29,6 +29,8 @@ pub(crate) use apply::apply_changes;
 pub(crate) use copy::copy_into;
 pub(crate) use feed::resumed_at;
 pub(crate) use intake::Intake;
+pub(crate) use quarantine::Rejects;
+pub(crate) use records::Sift;
 
 use crate::session::Run;
 

@@ -13,7 +13,8 @@ use arrow::datatypes::{DataType, Int64Type};
 use futures::{StreamExt, stream};
 use lagoa_spark::{Typed, functions};
 use lagoa_sql::ast::Statement;
-use lagoa_table::{Error, ErrorKind, MAX_TRIES, Result, back_off};
+use lagoa_table::compacted;
+use lagoa_table::{Error, ErrorKind, MAX_TRIES, Result, back_off, wire};
 use serde::{Deserialize, Serialize};
 
 use super::journal::{Draft, Journal, Part};
@@ -38,14 +39,30 @@ fn columns() -> Result<Columns> {
 
 /// The bad records of one try at a load.
 #[derive(Default)]
-pub(super) struct Rejects {
-    /// Without one, the first bad record fails the load.
-    kept: Mutex<Option<Draft>>,
+pub(crate) struct Rejects(Mutex<Fate>);
+
+#[derive(Default)]
+enum Fate {
+    /// The first one fails the load.
+    #[default]
+    Fatal,
+    Kept(Box<Draft>),
+    /// On an executor, until the client is told.
+    Held(Vec<RecordBatch>),
 }
 
 impl Rejects {
-    pub fn keeping() -> Result<Self> {
-        Ok(Self { kept: Mutex::new(Some(Draft::new(columns()?.schema)?)) })
+    pub(super) fn keeping() -> Result<Self> {
+        Ok(Self(Mutex::new(Fate::Kept(Draft::new(columns()?.schema)?.into()))))
+    }
+
+    pub fn holding() -> Self {
+        Self(Mutex::new(Fate::Held(Vec::new())))
+    }
+
+    pub fn held(&self) -> Option<wire::Rows> {
+        let Fate::Held(held) = &*lock(&self.0) else { return None };
+        Some(wire::Rows(held.first()?.schema(), held.clone()))
     }
 
     /// Takes the rows that have a reason. `rows` stands in where the origin lacks the record's text.
@@ -58,12 +75,18 @@ impl Rejects {
             text(reasons)?,
             record,
         ])?;
-        let bad = filter_record_batch(&all, &is_not_null(reasons)?)?;
-        match &mut *lock(&self.kept) {
-            Some(draft) => draft.push(&bad),
-            None if bad.num_rows() == 0 => Ok(()),
-            None => Err(failure(&bad)),
+        self.add(filter_record_batch(&all, &is_not_null(reasons)?)?)
+    }
+
+    /// Takes records that others have [`Rejects::held`].
+    pub fn add(&self, bad: RecordBatch) -> Result<()> {
+        match &mut *lock(&self.0) {
+            _ if bad.num_rows() == 0 => {}
+            Fate::Fatal => return Err(failure(&bad)),
+            Fate::Kept(draft) => draft.push(&bad)?,
+            Fate::Held(held) => held.push(compacted(&bad)?),
         }
+        Ok(())
     }
 }
 
@@ -146,8 +169,10 @@ pub(super) async fn prepare(run: &Run, name: &str, target: &Table) -> Result<Tab
 
 /// Adds the records that `rejects` has kept to what `journal` commits, and tells how many they are.
 pub(super) async fn consign(journal: &Journal, rejects: &Rejects, to: &Table) -> Result<u64> {
-    let draft = lock(&rejects.kept).take().filter(|draft| draft.rows > 0);
-    let Some(draft) = draft else { return Ok(0) };
+    let draft = match std::mem::take(&mut *lock(&rejects.0)) {
+        Fate::Kept(draft) if draft.rows > 0 => *draft,
+        _ => return Ok(0),
+    };
     let (from, from_root) = (&journal.table, journal.table.log.root().to_string());
     let delivered = Journal::open(to.clone()).await?.read::<Delivered>(&delivery_mark(&from_root)).await?;
     let before = journal.read::<Consignment>(MARK).await?.map_or(0, |last| last.number);

@@ -10,17 +10,16 @@ use arrow::compute::{cast, filter_record_batch, is_null};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::streaming::StreamingTableExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use futures::{StreamExt, TryStreamExt, stream};
-use lagoa_plan::Source;
+use futures::StreamExt;
+use lagoa_plan::{Node, Operator, Output, Plan, Source};
 use lagoa_table::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use super::quarantine::Rejects;
-use crate::error::from_datafusion;
 use crate::files::{FAULT, LINE, TEXT};
-use crate::streams::partition;
+use crate::scan::to_datafusion;
 
 /// A hidden column that tells where each row comes from.
 pub(super) const ORIGIN: &str = "__origin";
@@ -30,12 +29,11 @@ pub(super) fn origin_fields() -> Fields {
     fields.into_iter().map(|(name, ty)| Field::new(name, ty, true)).collect()
 }
 
-#[derive(Clone)]
 pub(super) struct Records {
     /// It has the hidden columns of a file.
     inner: Arc<dyn TableProvider>,
     /// The hidden column, or its field, that names a record's file or partition.
-    source: (String, Option<&'static str>),
+    source: (String, Option<String>),
     /// `None` if `inner` has no bad record, but fails.
     rejects: Option<Arc<Rejects>>,
     schema: SchemaRef,
@@ -44,25 +42,51 @@ pub(super) struct Records {
 impl Records {
     pub fn new(
         inner: Arc<dyn TableProvider>,
-        source: (String, Option<&'static str>),
+        (column, field): (String, Option<&str>),
         rejects: Option<Arc<Rejects>>,
     ) -> Self {
         let origin = Arc::new(Field::new(ORIGIN, DataType::Struct(origin_fields()), true));
         let fields: Fields = inner.schema().fields().iter().cloned().chain([origin]).collect();
-        Self { schema: Arc::new(Schema::new(fields)), inner, source, rejects }
+        Self {
+            schema: Arc::new(Schema::new(fields)),
+            inner,
+            source: (column, field.map(Into::into)),
+            rejects,
+        }
     }
 
     pub fn into_source(self, mut hidden: Vec<String>) -> Source {
         hidden.push(ORIGIN.into());
         Source::Table { provider: Arc::new(self), qualifier: Vec::new(), hidden }
     }
+}
+
+/// Takes the bad records out of its input, and gives the others their origin if `wanted` has it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Sift {
+    source: (String, Option<String>),
+    wanted: SchemaRef,
+    sets_aside: bool,
+    #[serde(skip)]
+    rejects: Arc<Rejects>,
+}
+
+impl Sift {
+    /// On an executor.
+    pub(crate) fn giving_to(self, rejects: Arc<Rejects>) -> Self {
+        Self { rejects, ..self }
+    }
 
     fn origin(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let column =
             |name: &str| batch.column_by_name(name).ok_or_else(|| Error::internal("a record has no origin"));
         let whole = column(self.source.0.as_str())?;
-        let source =
-            self.source.1.and_then(|field| whole.as_struct_opt()?.column_by_name(field)).unwrap_or(whole);
+        let source = self
+            .source
+            .1
+            .as_ref()
+            .and_then(|field| whole.as_struct_opt()?.column_by_name(field))
+            .unwrap_or(whole);
         let text = batch
             .column_by_name(TEXT)
             .cloned()
@@ -72,9 +96,9 @@ impl Records {
         Ok(Arc::new(StructArray::try_new(origin_fields(), parts, None)?))
     }
 
-    /// The good rows of a batch of `inner`, with the columns of `wanted`.
-    fn good_rows(&self, mut batch: RecordBatch, wanted: &SchemaRef) -> Result<RecordBatch> {
-        if let Some((rejects, faults)) = self.rejects.as_ref().zip(batch.column_by_name(FAULT).cloned())
+    fn good_rows(&self, mut batch: RecordBatch) -> Result<RecordBatch> {
+        let Self { wanted, rejects, .. } = self;
+        if let Some(faults) = batch.column_by_name(FAULT).filter(|_| self.sets_aside).cloned()
             && faults.logical_null_count() < faults.len()
         {
             rejects.take(&self.origin(&batch)?, &faults, &new_null_array(&DataType::Utf8, faults.len()))?;
@@ -87,6 +111,19 @@ impl Records {
         let columns = wanted.fields().iter().map(column).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         Ok(RecordBatch::try_new_with_options(wanted.clone(), columns, &options)?)
+    }
+}
+
+impl fmt::Display for Sift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SiftRecords")
+    }
+}
+
+impl Operator for Sift {
+    fn execute(self: Arc<Self>, inputs: &[Plan], partition: usize, context: Arc<TaskContext>) -> Output {
+        let sift = move |batch: datafusion::error::Result<_>| self.good_rows(batch?).map_err(to_datafusion);
+        Ok(inputs[0].execute(partition, context)?.map(sift).boxed())
     }
 }
 
@@ -112,7 +149,7 @@ impl TableProvider for Records {
         projection: Option<&Vec<usize>>,
         _: &[Expr],
         _: Option<usize>,
-    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+    ) -> datafusion::error::Result<Plan> {
         let wanted =
             projection.map_or(Ok(self.schema()), |columns| self.schema.project(columns).map(Arc::new))?;
         let (sifts, traces) = (self.rejects.is_some(), wanted.column_with_name(ORIGIN).is_some());
@@ -128,22 +165,8 @@ impl TableProvider for Records {
         if !sifts && plan.schema().fields() == wanted.fields() {
             return Ok(plan);
         }
-        let partitions = (0..plan.output_partitioning().partition_count()).map(|nth| {
-            let (plan, records, schema) = (plan.clone(), Arc::new(self.clone()), wanted.clone());
-            partition(&wanted, move |context| {
-                let (records, schema) = (records.clone(), schema.clone());
-                let batches =
-                    stream::iter([plan.execute(nth, context)]).try_flatten().map_err(from_datafusion);
-                batches.map(move |batch| records.good_rows(batch?, &schema)).boxed()
-            })
-        });
-        Ok(Arc::new(StreamingTableExec::try_new(
-            wanted.clone(),
-            partitions.collect(),
-            None,
-            [],
-            false,
-            None,
-        )?))
+        let rejects = self.rejects.clone().unwrap_or_default();
+        let sift = Sift { source: self.source.clone(), wanted: wanted.clone(), sets_aside: sifts, rejects };
+        Ok(Node::over(sift, wanted, plan))
     }
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod bins;
 mod curve;
 mod mover;
+mod moving;
 mod optimize;
 mod partitions;
 mod procedures;
@@ -11,6 +12,7 @@ mod refs;
 mod vacuum;
 
 pub(crate) use mover::copy_rows;
+pub(crate) use moving::{Moving, PackedMove};
 pub(crate) use optimize::optimize;
 pub(crate) use procedures::call;
 pub(crate) use refs::alter_ref;

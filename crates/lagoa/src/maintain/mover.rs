@@ -14,10 +14,14 @@ use lagoa_sql::ast::Direction;
 use lagoa_table::{DataFile, Error, FieldId, Predicate, Result};
 
 use super::curve::Curve;
+use super::moving::{Moving, PackedMove};
 use crate::dml::Ours;
 use crate::scan::{Listing, Provider, Source, Table};
 use crate::session::Run;
 use crate::write::Sink;
+
+/// Bins differ in what they cost, so a cluster's threads are given several shares each.
+const TASKS_PER_THREAD: usize = 4;
 
 pub(super) struct Mover {
     pub(super) source: Arc<Source>,
@@ -59,6 +63,13 @@ impl Mover {
     /// A sort takes every core and all the memory that it can get. Compaction reads each bin in
     /// order, to keep neighbouring rows together, and so takes several bins at once.
     pub(super) async fn move_all(mut self, bins: Vec<Vec<DataFile>>) -> Result<()> {
+        if let Some(sink) = self.sink.packed() {
+            let (sink, shares) = (sink.clone(), self.state.config().target_partitions() * TASKS_PER_THREAD);
+            let directions = self.directions.iter().map(|key| (key.ascending, key.nulls_first)).collect();
+            let (env, order) = (self.env, self.order);
+            let plan = Moving::plan(PackedMove { sink, env, order, directions }, self.source, bins, shares);
+            return self.sink.fill(plan.clone(), &plan, &Default::default()).await.map(drop);
+        }
         let threads = &mut self.state.config_mut().options_mut().execution.target_partitions;
         let at_once = if self.order.is_empty() { std::mem::replace(threads, 1).min(bins.len()) } else { 1 };
         let mover = Arc::new(self);

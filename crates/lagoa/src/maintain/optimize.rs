@@ -157,7 +157,7 @@ impl<'a> Job<'a> {
         let writer: Arc<dyn Writer> = log.begin(Some(snapshot), None, false).await?.into();
         let order = (!self.order.is_empty()).then(|| bins::order_mark(&self.columns(), &change.id));
         let purpose = Purpose::Move { order, file_size: self.file_size };
-        let sink = Sink::new(writer.clone(), log.host().storage.clone(), run.datafusion.task_ctx(), purpose)?;
+        let sink = Sink::new(log.as_ref(), writer.clone(), run.datafusion.task_ctx(), purpose)?;
         let mover = Mover {
             source: self.table.source_as(snapshot.metadata.with_lineage()),
             sink: sink.clone(),

@@ -35,12 +35,12 @@ use crate::progress::Progress;
 type Trusts = fn(&Arc<dyn PhysicalExpr>, &Schema) -> bool;
 
 #[derive(Debug, Clone)]
-pub(super) struct ScanExec {
-    plan: Arc<Plan>,
-    partitions: Arc<[Vec<Piece>]>,
-    pushed: Pushed,
+pub(crate) struct ScanExec {
+    pub(super) plan: Arc<Plan>,
+    pub(super) partitions: Arc<[Vec<Piece>]>,
+    pub(super) pushed: Pushed,
     /// What `pushed` tests, to be shown.
-    filters: Vec<Arc<dyn PhysicalExpr>>,
+    pub(super) filters: Vec<Arc<dyn PhysicalExpr>>,
     trusts: Trusts,
     statistics: Arc<Statistics>,
     properties: Arc<PlanProperties>,
@@ -73,6 +73,29 @@ impl ScanExec {
         }
     }
 
+    /// A scan that was planned elsewhere. Its `pushed` has no tests yet.
+    pub(super) fn planned(
+        plan: Plan,
+        partitions: Vec<Vec<Piece>>,
+        mut pushed: Pushed,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        properties: Arc<PlanProperties>,
+    ) -> lagoa_table::Result<Self> {
+        for filter in &filters {
+            pushed.tests.extend(Test::each_of(filter, &pushed.all)?);
+        }
+        Ok(Self {
+            plan: Arc::new(plan),
+            partitions: partitions.into(),
+            pushed,
+            filters,
+            trusts: |_, _| true,
+            statistics: Arc::new(Statistics::new_unknown(properties.eq_properties.schema())),
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+
     /// The scan, with only those runtime filters that it `trusts`.
     pub(super) fn pruning_only_by(self, trusts: Trusts) -> Self {
         Self { trusts, ..self }
@@ -103,8 +126,8 @@ impl DisplayAs for ScanExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let schema = self.schema();
         let columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let Plan { source, files, skipped, .. } = self.plan.as_ref();
-        let (name, kept, columns) = (&source.name, files.len(), columns.join(", "));
+        let Plan { source, kept, skipped, .. } = self.plan.as_ref();
+        let (name, columns) = (&source.name, columns.join(", "));
         write!(f, "Scan: {name}, files kept: {kept}, files skipped: {skipped}, columns: [{columns}]")?;
         self.filters.iter().try_for_each(|filter| write!(f, ", filter: {}", fmt_sql(filter.as_ref())))
     }
@@ -199,7 +222,7 @@ impl ExecutionPlan for ScanExec {
             self.pushed.clone(),
             &self.metrics,
             partition,
-            Progress::of(context.session_config()),
+            if self.plan.is_counted { Progress::of(context.session_config()) } else { Progress::new() },
         );
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), reader.read(pieces).map_err(to_datafusion))))
     }

@@ -5,23 +5,29 @@ mod files;
 mod filter;
 mod foreign;
 mod fuse;
+mod packed;
 mod pieces;
 mod provider;
 mod sieve;
 mod statistics;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::error::DataFusionError;
 use futures::TryStreamExt;
 use lagoa_parquet::{Hidden, KeyCache, ParquetFile};
-use lagoa_table::{DataFile, Error, Host, Metadata, Predicate, Result, Snapshot, TableLog, Verdict};
+use lagoa_table::{
+    DataFile, Detached, Error, Host, Location, Metadata, Predicate, Result, Snapshot, TableLog, Verdict,
+};
 
+pub(crate) use exec::ScanExec;
 pub(crate) use files::parquet_files;
 pub(crate) use filter::Translator;
 pub(crate) use foreign::Foreign;
 pub(crate) use fuse::FuseFilters;
+pub(crate) use packed::{PackedFiles, PackedScan};
 pub(crate) use provider::{FILE_COLUMN, POSITION_COLUMN, Provider};
 
 /// Carries our error through DataFusion unchanged.
@@ -108,6 +114,9 @@ pub(crate) struct Source {
     pub(crate) metadata: Arc<Metadata>,
     /// `None` for plain files, which have no log and no overlays.
     table: Option<Table>,
+    /// On an executor these two stand for the table.
+    detached: Option<Arc<dyn Detached>>,
+    sorted: HashSet<Location>,
     keys: KeyCache,
 }
 
@@ -121,7 +130,15 @@ pub(crate) struct OpenFile {
 
 impl Source {
     pub(crate) fn new(name: String, host: Host, metadata: Arc<Metadata>, table: Option<Table>) -> Self {
-        Self { name, host, metadata, table, keys: KeyCache::default() }
+        Self {
+            name,
+            host,
+            metadata,
+            table,
+            detached: None,
+            sorted: HashSet::new(),
+            keys: KeyCache::default(),
+        }
     }
 
     pub(crate) async fn open(&self, file: &DataFile, page_indexes: bool) -> Result<OpenFile> {
@@ -135,27 +152,40 @@ impl Source {
         if hidden.mask().max().is_some_and(|position| position >= parquet.rows()) {
             return Err(Error::damaged(file.location(), "its deleted rows lie past its end"));
         }
-        let is_sorted = self.table.as_ref().is_some_and(|table| table.log.is_sorted(file));
-        Ok(OpenFile { file: file.clone(), parquet: Arc::new(parquet), hidden, is_sorted })
+        Ok(OpenFile {
+            file: file.clone(),
+            parquet: Arc::new(parquet),
+            hidden,
+            is_sorted: self.is_sorted(file),
+        })
+    }
+
+    fn is_sorted(&self, file: &DataFile) -> bool {
+        self.table.as_ref().is_some_and(|table| table.log.is_sorted(file))
+            || self.sorted.contains(&file.location())
     }
 
     pub(crate) async fn parquet(&self, file: &DataFile, page_indexes: bool) -> Result<ParquetFile> {
-        if let Some(table) = &self.table
-            && let Some(contents) = table.log.contents(&table.snapshot, file).await?
-        {
-            return ParquetFile::of_contents(contents).await?.described_by(file);
+        let contents = match (&self.table, &self.detached) {
+            _ if !file.may_have_overlays() => None,
+            (Some(table), _) => table.log.contents(&table.snapshot, file).await?,
+            (_, Some(detached)) => detached.contents(file).await?,
+            (None, None) => None,
+        };
+        match contents {
+            Some(contents) => ParquetFile::of_contents(contents).await?.described_by(file),
+            None => ParquetFile::of_table(&self.host.storage, &self.metadata, file, page_indexes).await,
         }
-        ParquetFile::of_table(&self.host.storage, &self.metadata, file, page_indexes).await
     }
 
     pub(crate) async fn hidden(&self, file: &DataFile) -> Result<Hidden> {
-        match self.table.as_ref().filter(|_| file.may_have_overlays()) {
-            Some(table) => {
-                let overlays = table.log.overlays(&table.snapshot, file).await?;
-                Hidden::load(&self.host.storage, overlays, &self.keys).await
-            }
-            None => Ok(Hidden::default()),
-        }
+        let overlays = match (&self.table, &self.detached) {
+            _ if !file.may_have_overlays() => return Ok(Hidden::default()),
+            (Some(table), _) => table.log.overlays(&table.snapshot, file).await?,
+            (_, Some(detached)) => detached.overlays(file).await?,
+            (None, None) => return Err(Error::internal("a file with overlays has no table")),
+        };
+        Hidden::load(&self.host.storage, overlays, &self.keys).await
     }
 
     /// The rows that a scan of the file yields, from the log if it tells.

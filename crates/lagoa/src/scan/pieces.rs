@@ -14,6 +14,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use lagoa_parquet::Selection;
 use lagoa_table::{DataFile, Field, Predicate, Result, Verdict};
+use serde::{Deserialize, Serialize};
 
 use super::sieve::{Sieve, Test};
 use super::{OpenFile, Source, Translator};
@@ -28,7 +29,7 @@ const FILES_OPENED_AHEAD: usize = 4;
 const GROUPS_FETCHED_AHEAD: usize = 2;
 const BATCH_ROWS: usize = 8192;
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Output {
     /// With its place among the columns that are decoded.
     Column(Box<Field>, usize),
@@ -49,13 +50,17 @@ pub(super) struct Plan {
     pub(super) filter: Predicate,
     /// Each with the number that [`Output::File`] shows.
     pub(super) files: Vec<(i32, DataFile)>,
+    /// A task of a cluster has only some of the files that are kept.
+    pub(super) kept: usize,
     pub(super) skipped: usize,
+    /// Whether it counts as progress. Of tasks that read the same files, one does.
+    pub(super) is_counted: bool,
 }
 
 /// The row groups of a file whose middles lie in `share`, where the whole file is `0..weight`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Piece {
-    file: usize,
+    pub(super) file: usize,
     share: Range<u64>,
     weight: u64,
 }
@@ -65,13 +70,18 @@ fn weight(file: &DataFile) -> u64 {
 }
 
 impl Plan {
+    pub(super) fn new(
+        source: Arc<Source>,
+        outputs: Vec<Output>,
+        filter: Predicate,
+        files: Vec<(i32, DataFile)>,
+        skipped: usize,
+    ) -> Self {
+        Self { source, outputs, filter, kept: files.len(), files, skipped, is_counted: true }
+    }
+
     pub(super) fn announce(&self, progress: &Progress) {
-        tracing::debug!(
-            table = self.source.name,
-            kept = self.files.len(),
-            skipped = self.skipped,
-            "files chosen"
-        );
+        tracing::debug!(table = self.source.name, kept = self.kept, skipped = self.skipped, "files chosen");
         progress.count_files(0, self.skipped);
         progress.add_work(self.files.iter().map(|(_, file)| weight(file)).sum());
     }

@@ -88,7 +88,7 @@ impl Provider {
             let table =
                 source.table.as_ref().ok_or_else(|| Error::internal("a scan has neither a log nor files"))?;
             let Listing { files, skipped, filter } = table.list(filter).await?;
-            return Ok(Plan { files: (0..).zip(files).collect(), source, outputs, filter, skipped });
+            return Ok(Plan::new(source, outputs, filter, (0..).zip(files).collect(), skipped));
         };
         let may_match = |(_, file): &(_, &lagoa_table::DataFile)| {
             file.judge(&source.metadata.schema, &filter) != Verdict::None
@@ -96,13 +96,7 @@ impl Provider {
         let files: Vec<_> =
             (0..).zip(&listing.files).filter(may_match).map(|(id, file)| (id, file.clone())).collect();
         let skipped = listing.skipped + listing.files.len() - files.len();
-        Ok(Plan {
-            source,
-            outputs,
-            files,
-            skipped,
-            filter: Predicate::And(vec![listing.filter.clone(), filter]),
-        })
+        Ok(Plan::new(source, outputs, Predicate::And(vec![listing.filter.clone(), filter]), files, skipped))
     }
 }
 

@@ -7,14 +7,18 @@ use std::sync::Arc;
 use datafusion::execution::SessionState;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionConfig;
+use lagoa_plan::Threads;
 use lagoa_store::{Guard, Stores};
 use lagoa_table::{self as table, Host, Location, Storage};
 
 use super::{ByName, Session};
 use crate::catalog::{Attached, Warehouse};
+use crate::cluster::{Cluster, SplitJoins, link};
 use crate::config::Config;
 use crate::error::{Error, Result, from_datafusion};
+use crate::scan::FuseFilters;
 
 /// What is assumed of a machine that does not tell its memory.
 const USUAL_MEMORY: usize = 1 << 33;
@@ -34,6 +38,7 @@ pub(crate) struct Engine {
     pub memory_limit: usize,
     pub read_only: bool,
     pub confined: bool,
+    pub cluster: Option<Cluster>,
     pub recalled: super::recall::Recalled,
     /// What lies beneath the host's storage and its guards.
     pub stores: Arc<Stores>,
@@ -101,8 +106,17 @@ impl Builder {
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).with_disk_manager_builder(disk);
         // A sort sets this much aside for merging before it takes a row.
         let reserve = (memory_limit / threads / 16).min(10 << 20);
-        let config =
+        let mut config =
             SessionConfig::new().with_target_partitions(threads).with_sort_spill_reservation_bytes(reserve);
+        let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![Arc::new(FuseFilters)];
+        let mut cluster = None;
+        if let Some(address) = given.cluster {
+            lagoa_cluster::check_address(&address)?;
+            Cluster::configure(&mut config);
+            rules.push(Arc::new(SplitJoins));
+            let (link, confined) = (link(given.cluster_token), given.confined.then(|| root.clone()));
+            cluster = Some(Cluster { address, link, stores: stores.clone(), confined });
+        }
         let (host, mut catalogs) = (Host { storage, ..Host::local() }, ByName::new());
         for (name, options) in given.catalogs {
             catalogs.insert(name.to_lowercase(), Attached::new(&name, options, &host, &stores)?);
@@ -112,11 +126,13 @@ impl Builder {
             datafusion: Arc::new(lagoa_plan::session_state(
                 config,
                 runtime.build_arc().map_err(from_datafusion)?,
-                Some(Arc::new(crate::scan::FuseFilters)),
+                if cluster.is_some() { Threads::Apart } else { Threads::InOneProcess },
+                &rules,
             )),
             memory_limit,
             read_only: self.read_only,
             confined: given.confined,
+            cluster,
             recalled: Default::default(),
             stores,
             catalogs,
@@ -125,6 +141,10 @@ impl Builder {
 }
 
 impl Session {
+    pub(crate) fn datafusion(&self) -> &Arc<SessionState> {
+        &self.engine.datafusion
+    }
+
     /// For the command line, whose runtime must follow its `lagoa.toml` too.
     #[doc(hidden)]
     pub fn threads(&self) -> usize {

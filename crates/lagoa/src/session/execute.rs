@@ -5,8 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::ExecutionPlan;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use lagoa_plan::{Planner, TableRef, tables_in_expr, tables_in_factor, tables_in_query};
@@ -19,7 +18,7 @@ use crate::error::from_datafusion;
 use crate::files::{Sampling, export};
 use crate::inspect::text_rows;
 use crate::rows::Rows;
-use crate::{ddl, dml, load, maintain};
+use crate::{cluster, ddl, dml, load, maintain};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -72,6 +71,9 @@ impl Session {
             }
             match statement {
                 Statement::Explain { analyze, statement } => {
+                    if *analyze {
+                        cluster::analyze(run.datafusion.config());
+                    }
                     return self
                         .execute(run, statement, if *analyze { Mode::Analyze } else { Mode::Explain })
                         .await;
@@ -285,7 +287,7 @@ impl Run {
         &self,
         plan: Arc<dyn ExecutionPlan>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let batches = execute_stream(plan, self.datafusion.task_ctx()).map_err(from_datafusion)?;
+        let batches = cluster::execute(plan, self.datafusion.task_ctx())?;
         Ok(batches
             .map_err(from_datafusion)
             .try_filter(|batch| std::future::ready(batch.num_rows() > 0))
@@ -312,7 +314,7 @@ impl Run {
     async fn query(&self, query: &Query, mode: Mode) -> Result<Rows> {
         let (logical, _) = self.plan(query).await?;
         let plan = self.physical(&logical).await?;
-        let shown = match mode {
+        match mode {
             Mode::Run => {
                 // An early failure is the statement's own, so it can be run again another way.
                 let mut batches = self.stream(plan)?.fuse();
@@ -320,13 +322,10 @@ impl Run {
                 let batches = stream::iter(first.map(Ok)).chain(batches).boxed();
                 return Ok(Rows::new(logical.schema().as_arrow(), batches, self.env.zone));
             }
-            Mode::Explain => DisplayableExecutionPlan::new(plan.as_ref()),
-            Mode::Analyze => {
-                self.stream(plan.clone())?.try_for_each(|_| std::future::ready(Ok(()))).await?;
-                DisplayableExecutionPlan::with_metrics(plan.as_ref())
-            }
-        };
-        self.plan_rows(shown.indent(false).to_string())
+            Mode::Explain => {}
+            Mode::Analyze => self.stream(plan.clone())?.try_for_each(|_| std::future::ready(Ok(()))).await?,
+        }
+        self.plan_rows(cluster::show(&plan, mode == Mode::Analyze, self.datafusion.config()))
     }
 
     pub(crate) fn plan_rows(&self, plan: String) -> Result<Rows> {

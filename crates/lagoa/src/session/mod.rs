@@ -44,6 +44,9 @@ use crate::source::Sources;
 /// the runtime's threads, so a program that takes SQL from others gives this to `thread_stack_size`.
 pub const STACK_SIZE: usize = 64 << 20;
 
+/// How often a statement runs again because its cluster has lost rows.
+const MOST_LOSSES: u32 = 3;
+
 /// A connection to a warehouse, with its own current namespace, settings and temporary views.
 ///
 /// Any number of statements may run on it at once. Each sees one version of each table, and commits
@@ -109,8 +112,11 @@ impl Session {
         mut datafusion: Arc<SessionState>,
         sources: &Arc<Sources>,
     ) -> table::Result<Rows> {
-        let mut tries = 0;
+        let (mut tries, mut losses) = (0, 0);
         loop {
+            if let Some(cluster) = &self.engine.cluster {
+                cluster.attach(Arc::make_mut(&mut datafusion)).await?;
+            }
             let run = self.start(datafusion.clone(), sources.clone());
             run.progress().restart()?;
             tries += 1;
@@ -121,6 +127,7 @@ impl Session {
             let hashes = datafusion.config_options().optimizer.prefer_hash_join;
             match error.kind() {
                 ErrorKind::Conflict if tries < MAX_TRIES => Turn::await_retry(run.host(), tries).await,
+                ErrorKind::Lost if losses < MOST_LOSSES => losses += 1,
                 // A hash join cannot spill, and a sort-merge join can.
                 ErrorKind::OutOfMemory if hashes && error.message().contains("HashJoin") => {
                     Arc::make_mut(&mut datafusion).config_mut().options_mut().optimizer.prefer_hash_join =
@@ -139,6 +146,7 @@ impl Session {
             catalog: state.namespace.catalog.clone(),
             namespace: state.namespace.name.clone(),
             user: host.user.clone().unwrap_or_default(),
+            task: 0,
         };
         let attached = self.engine.catalogs.iter().chain(&state.catalogs);
         let remotes =

@@ -199,7 +199,7 @@ impl Pins {
                 let is_past = matches!(at, At::Version(_) | At::Time(_));
                 let table = self.load(run, name.as_ref(), format, root, at).await?;
                 // Sizes cost a listing of the files, which pays only where there are joins to order.
-                let (provider, hidden) = table.queried(self.mentions > 2).await?;
+                let (provider, hidden) = table.queried(self.mentions > 1).await?;
                 let provider = Arc::new(provider.opening_every_file(is_past));
                 Ok((Source::Table { provider, qualifier: full(&name), hidden }, None))
             }

@@ -13,8 +13,10 @@ use arrow::datatypes::{Int32Type, Int64Type};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::physical_plan::SendableRecordBatchStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use lagoa_table::{Change, DataFile, Mask, Result, WriteMode};
+use lagoa_parquet::positions_within;
+use lagoa_table::{Change, Counts, DataFile, Mask, Result, WriteMode};
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 
 use super::append::Appenders;
 use super::revise::{Revised, Revision, Rules};
@@ -29,15 +31,36 @@ const PART_ROWS: u64 = 64 << 10;
 /// Without page indexes, each part of a row group fetches its chunks again.
 const MOST_PARTS: u64 = 4;
 
-/// Runs `rows` against `target`. New files go to `sink`; removals, masks and counts to `change`.
-pub(crate) async fn apply(
-    sink: &Arc<Sink>,
-    target: &Arc<Target>,
-    rows: &RowStream,
-    change: &mut Change,
-) -> Result<()> {
+/// What a write does to the files of its target, by their numbers.
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub(crate) struct Settled {
+    counts: Counts,
+    removed: Vec<i32>,
+    /// With the rest of each [`Mask`].
+    masks: Vec<(i32, u64, RoaringTreemap, RoaringTreemap)>,
+}
+
+impl Settled {
+    /// Takes what another task did to other files.
+    pub(super) fn add(&mut self, other: Self) {
+        self.counts += other.counts;
+        self.removed.extend(other.removed);
+        self.masks.extend(other.masks);
+    }
+
+    pub(crate) fn record(self, target: &Target, change: &mut Change) {
+        let file = |id: i32| target.files[&id].clone();
+        change.operation.counts += self.counts;
+        change.removed.extend(self.removed.into_iter().map(file));
+        let mask = |(id, file_rows, new, all)| Mask { file: file(id), file_rows, new, all };
+        change.masks.extend(self.masks.into_iter().map(mask));
+    }
+}
+
+/// Runs `rows` against `target`, in this process. New files go to `sink`.
+pub(super) async fn apply(sink: &Arc<Sink>, target: &Arc<Target>, rows: &RowStream) -> Result<Settled> {
     let (sorter, sorting) = sort::start(sink)?.unzip();
-    Sorting::beside(sorting, route_and_revise(sink, target, rows, sorter, change)).await
+    Sorting::beside(sorting, route_and_revise(sink, target, rows, sorter)).await
 }
 
 async fn route_and_revise(
@@ -45,21 +68,18 @@ async fn route_and_revise(
     target: &Arc<Target>,
     rows: &RowStream,
     sorter: Option<Sorter>,
-    change: &mut Change,
-) -> Result<()> {
-    let columns = sink.writer.metadata().schema.fields.len();
-    let carrying =
-        (sink.data.metadata.schema.fields.len() > columns).then(|| rows.with_lineage(sink.writer.metadata()));
+) -> Result<Settled> {
+    let columns = sink.table.schema.fields.len();
+    let carrying = (sink.data.metadata.schema.fields.len() > columns).then(|| rows.with_lineage(&sink.table));
     let carrying = carrying.transpose().map_err(from_datafusion)?;
     let rows = carrying.as_ref().unwrap_or(rows);
-    let all_bytes: u64 = target.files.iter().map(DataFile::size).sum();
+    let all_bytes: u64 = target.files.values().map(DataFile::size).sum();
     sink.progress.add_work(all_bytes);
     let router = Router::new(sink, target, rows, sorter.clone())?;
     let mut patches = Patches::new(router.patches().map_err(from_datafusion)?).await?;
     let Routed { touched, counts, appenders } = std::mem::take(&mut *lock(&router.routed));
-    change.operation.counts += counts;
-    sink.progress
-        .advance(all_bytes - touched.keys().map(|id| target.files[*id as usize].size()).sum::<u64>());
+    let mut settled = Settled { counts, ..Settled::default() };
+    sink.progress.advance(all_bytes - touched.keys().map(|id| target.files[id].size()).sum::<u64>());
     let mut collector = Collector::new(sink, sorter);
     for others in appenders.into_values() {
         collector.appenders.absorb(others).await?;
@@ -76,9 +96,7 @@ async fn route_and_revise(
     while let Some(ChangedFile { id, file, rows, masked, touched, open }) = files.try_next().await? {
         if let Some(open) = open {
             for (group, positions) in stretches(open.parquet.groups(), masks.then_some(&touched.changed)) {
-                let mut deleted = touched.deleted.iter();
-                deleted.advance_to(positions.start);
-                let deleted = deleted.take_while(|position| *position < positions.end).collect();
+                let deleted = positions_within(&touched.deleted, positions.clone()).collect();
                 let patches = patches.take_before(id, positions.end).await?;
                 collector
                     .push(Revision { rules: rules.clone(), open: open.clone(), group, deleted, patches })
@@ -88,13 +106,13 @@ async fn route_and_revise(
         sink.progress.advance(file.size());
         let all = masked | &touched.changed;
         if masks && all.len() < rows {
-            change.masks.push(Mask { file, file_rows: rows, new: touched.changed, all });
+            settled.masks.push((id, rows, touched.changed, all));
         } else {
-            change.removed.push(file);
+            settled.removed.push(id);
         }
     }
-    change.operation.counts.copied += collector.finish().await?;
-    Ok(())
+    settled.counts.copied += collector.finish().await?;
+    Ok(settled)
 }
 
 /// The positions that each revision settles, with their row group. A group is rewritten whole. With masks only
@@ -122,7 +140,7 @@ struct ChangedFile {
 }
 
 async fn prepare(target: Arc<Target>, id: i32, touched: Touched, needs_rows: bool) -> Result<ChangedFile> {
-    let file = target.files[id as usize].clone();
+    let file = target.files[&id].clone();
     if let Some(rows) = file.rows().filter(|_| !needs_rows) {
         let masked = target.source.hidden(&file).await?.mask().clone();
         return Ok(ChangedFile { id, file, rows, masked, touched, open: None });

@@ -7,15 +7,18 @@
 //!    file are sorted by file and position, on disk if memory is short.
 //! 2. `apply` walks the changed files a row group at a time, and `revise`
 //!    either fetches the rest of the updated rows or rewrites the group.
+//!
+//! On a cluster, `remote` gives each task some of the files, and the task takes both steps for those.
 
 mod append;
 mod apply;
+mod remote;
 mod revise;
 mod route;
 mod sort;
 mod staged;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -28,18 +31,21 @@ use datafusion::physical_plan::{ExecutionPlan, SendableRecordBatchStream};
 use futures::TryStreamExt;
 use lagoa_parquet::{Encoder, FileWriter};
 use lagoa_table::{
-    Change, DataFile, Field, FileKind, Metadata, NewFile, Result, Stamp, Storage, Type, Value, WriteMode,
-    Writer, lock,
+    Change, DataFile, Field, FileKind, Metadata, Namer, NewFile, Result, Stamp, Storage, TableLog, Type,
+    Value, WriteMode, Writer, lock,
 };
+use serde::{Deserialize, Serialize};
 
-pub(crate) use apply::apply;
+pub(crate) use apply::Settled;
+pub(crate) use remote::{Deal, Handed, PackedSink, PackedWrite, Writing, write};
 
 use self::staged::Staged;
+use crate::cluster::is_remote;
 use crate::progress::Progress;
 use crate::scan::Source;
 
 /// What becomes of a row of a [`RowStream`].
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Action {
     Insert,
     Delete,
@@ -92,7 +98,8 @@ const ADDRESS_COLUMNS: usize = 3;
 /// The existing rows that a write may change.
 pub(crate) struct Target {
     pub(crate) source: Arc<Source>,
-    pub(crate) files: Vec<DataFile>,
+    /// By the number that a row's `file` shows. A task of a cluster has only some.
+    pub(crate) files: BTreeMap<i32, DataFile>,
     pub(crate) mode: WriteMode,
     /// Whether one row may be deleted many times. Otherwise a second change of a row is an error.
     pub(crate) repeats_allowed: bool,
@@ -113,6 +120,7 @@ impl Shape {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Purpose {
     Insert,
     Change {
@@ -127,7 +135,10 @@ pub(crate) enum Purpose {
 
 /// Where one statement's new files go. It remembers them, to commit or to delete.
 pub(crate) struct Sink {
-    writer: Arc<dyn Writer>,
+    namer: Arc<dyn Namer>,
+    table: Arc<Metadata>,
+    /// On a client, what its executors make their own sinks of.
+    packed: Option<PackedSink>,
     storage: Arc<dyn Storage>,
     context: Arc<TaskContext>,
     data: Arc<Shape>,
@@ -151,23 +162,39 @@ struct Draft {
 
 impl Sink {
     pub(crate) fn new(
+        log: &dyn TableLog,
         writer: Arc<dyn Writer>,
-        storage: Arc<dyn Storage>,
         context: Arc<TaskContext>,
         purpose: Purpose,
     ) -> Result<Arc<Self>> {
+        let packed =
+            is_remote(context.session_config()).then(|| PackedSink::of(log, writer.as_ref(), &purpose));
+        let (packed, table) = (packed.transpose()?, writer.metadata().clone());
+        Ok(Arc::new(Self {
+            packed,
+            ..Self::of(writer, table, log.host().storage.clone(), context, purpose)?
+        }))
+    }
+
+    fn of(
+        namer: Arc<dyn Namer>,
+        table: Arc<Metadata>,
+        storage: Arc<dyn Storage>,
+        context: Arc<TaskContext>,
+        purpose: Purpose,
+    ) -> Result<Self> {
         let progress = Progress::of(context.session_config());
         progress.unless_cancelled()?;
         let data = match purpose {
-            Purpose::Insert => writer.metadata().clone(),
-            Purpose::Change { .. } | Purpose::Move { .. } => writer.metadata().with_lineage(),
+            Purpose::Insert => table.clone(),
+            Purpose::Change { .. } | Purpose::Move { .. } => table.with_lineage(),
         };
         let changes = matches!(purpose, Purpose::Change { change_files: true }).then(|| {
-            let mut metadata = writer.metadata().as_ref().clone();
+            let mut metadata = table.as_ref().clone();
             metadata.schema.fields.push(Field::new(metadata.last_field_id + 1, "_change_type", Type::String));
             Shape::new(FileKind::Changes, Arc::new(metadata))
         });
-        Ok(Arc::new(Self {
+        Ok(Self {
             data: Shape::new(FileKind::Data, data)?,
             changes: changes.transpose()?,
             purpose,
@@ -175,10 +202,12 @@ impl Sink {
             finished: Mutex::default(),
             staged: Staged::new(storage.clone(), &progress),
             progress,
-            writer,
+            namer,
+            table,
+            packed: None,
             storage,
             context,
-        }))
+        })
     }
 
     fn threads(&self) -> usize {
@@ -223,7 +252,7 @@ impl Sink {
         page_indexes: bool,
         is_sorted: bool,
     ) -> Result<Draft> {
-        let location = self.writer.new_file(shape.kind, &partition)?;
+        let location = self.namer.new_file(shape.kind, &partition)?;
         self.staged.add(location.clone());
         let mut file =
             FileWriter::new(shape.encoder.clone(), self.storage.clone(), location, partition, page_indexes)?;
@@ -238,11 +267,15 @@ impl Sink {
         lock(&self.finished).iter().map(|(.., file)| file.partition.clone()).collect()
     }
 
-    /// Moves the finished files into `change` if `outcome` is good, and otherwise deletes them.
-    pub(crate) async fn settle<T>(&self, outcome: Result<T>, change: &mut Change) -> Result<T> {
+    fn take_finished(&self) -> Vec<(FileKind, NewFile)> {
         let mut files = std::mem::take(&mut *lock(&self.finished));
         files.sort_unstable_by_key(|(order, ..)| *order);
-        for (_, kind, file) in files {
+        files.into_iter().map(|(_, kind, file)| (kind, file)).collect()
+    }
+
+    /// Moves the finished files into `change` if `outcome` is good, and otherwise deletes them.
+    pub(crate) async fn settle<T>(&self, outcome: Result<T>, change: &mut Change) -> Result<T> {
+        for (kind, file) in self.take_finished() {
             match kind {
                 // A file that stays is only an orphan.
                 _ if outcome.is_err() => drop(self.storage.delete(&file.location).await),

@@ -10,12 +10,16 @@ use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int32Type, Int64Type, SchemaRef};
 use arrow::util::display::array_value_to_string;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, SendableRecordBatchStream};
+use futures::StreamExt;
 use futures::{TryStreamExt, stream};
 use lagoa_parquet::position_ranges;
 use lagoa_table::{Counts, Error, Result, WriteMode};
 use roaring::RoaringTreemap;
+use tokio::sync::Semaphore;
 
 use super::append::Appenders;
 use super::sort::{Sorter, sorted};
@@ -100,9 +104,22 @@ impl Router {
     /// Runs the plan, and gives the patches in order.
     pub(super) fn patches(self: &Arc<Self>) -> datafusion::error::Result<SendableRecordBatchStream> {
         let count = self.plan.output_partitioning().partition_count();
+        // A union has the partitions of all its inputs, and each that runs holds pages and open files. Those of an
+        // exchange must run together, or it would keep the rows of the ones that wait.
+        let has_exchange = self.plan.exists(|step| Ok(step.is::<RepartitionExec>()))?;
+        let at_once = if has_exchange { count } else { count.min(self.sink.threads()) };
+        let turns = Arc::new(Semaphore::new(at_once));
         let route = |number| {
-            let router = self.clone();
-            partition(&self.patch_schema, move |context| router.clone().run(number, context))
+            let (router, turns) = (self.clone(), turns.clone());
+            partition(&self.patch_schema, move |context| {
+                let router = router.clone();
+                let run = move |turn| {
+                    router.clone().run(number, at_once, context.clone()).inspect(move |_| {
+                        let _held_to_the_end = &turn;
+                    })
+                };
+                stream::once(turns.clone().acquire_owned()).flat_map(run).boxed()
+            })
         };
         let routes = (0..count).map(route).collect();
         let by_file_and_position = [1, 2].map(|at| (at, Default::default()));
@@ -110,8 +127,7 @@ impl Router {
     }
 
     /// Routes one partition of the plan, and gives its patches.
-    fn run(self: Arc<Self>, number: usize, context: Arc<TaskContext>) -> Batches {
-        let siblings = self.plan.output_partitioning().partition_count();
+    fn run(self: Arc<Self>, number: usize, siblings: usize, context: Arc<TaskContext>) -> Batches {
         let appenders = Appenders::new(&self.sink, siblings, self.sorter.clone());
         let rows = Box::pin(stream::iter([self.plan.execute(number, context)]).try_flatten());
         let patches = stream::try_unfold(
@@ -186,7 +202,7 @@ impl Router {
     /// The error for a target row that two source rows would change. The stream lacks its key, so we read it.
     async fn changed_twice(&self, file: i32, position: u64) -> Result<Error> {
         let Target { source, files, key, .. } = self.target.as_ref();
-        let parquet = source.open(&files[file as usize], false).await?.parquet;
+        let parquet = source.open(&files[&file], false).await?.parquet;
         let group = parquet.groups().partition_point(|rows| rows.end <= position);
         let mut shown = Vec::new();
         for row in parquet.fetch(group, key).await?.read(key, &position_ranges([position]))? {

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
 
 use crate::Result;
 use crate::kernel::Unseen;
+use crate::origin::{self, Made, Source};
 
 /// The rows of a batch that count, and the group of each.
 pub(super) struct Rows<'a> {
@@ -68,15 +69,16 @@ type Start = Arc<dyn Fn() -> Box<dyn Fold> + Send + Sync>;
 
 /// An aggregate function. Like a kernel's, its name must tell apart whatever it captures.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Recipe {
+pub(crate) struct Recipe {
     pub name: String,
     pub returns: DataType,
-    pub start: Unseen<Start>,
+    pub(super) start: Unseen<Start>,
+    pub source: Unseen<Option<Source>>,
     signature: Signature,
 }
 
 impl Recipe {
-    pub fn new(
+    pub(super) fn new(
         name: impl Into<String>,
         returns: DataType,
         start: impl Fn() -> Box<dyn Fold> + Send + Sync + 'static,
@@ -85,11 +87,13 @@ impl Recipe {
             name: name.into(),
             returns,
             start: Unseen(Arc::new(start)),
+            source: Unseen(None),
             signature: Signature::variadic_any(Volatility::Immutable),
         }
     }
 
-    pub fn into_udaf(self) -> Arc<AggregateUDF> {
+    pub fn into_udaf(mut self) -> Arc<AggregateUDF> {
+        self.source.0 = origin::note(|| Made::Aggregate(self.clone()));
         Arc::new(AggregateUDF::new_from_impl(self))
     }
 

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::{bool_and_or, count::count_udaf, min_max};
+use datafusion::logical_expr::WindowUDF;
 use datafusion::logical_expr::expr::{
     AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams,
 };
@@ -26,10 +27,12 @@ use datafusion::logical_expr::{
     AggregateUDF, Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
 };
 
-use self::fold::Recipe;
+pub(crate) use self::fold::Recipe;
 use super::Call;
+use super::clauses::{Filtered, Picking};
 use super::sketch::quantiles::{self, Double, Float};
 use super::sketch::{count_min, distinct, tuple};
+use crate::origin::Trace;
 
 use crate::ops::{self, UnaryOp};
 use crate::types::{BIGINT, BOOLEAN};
@@ -110,6 +113,7 @@ pub struct Modifiers {
 /// The result may be a scalar expression around any number of `Expr::AggregateFunction` nodes, or of
 /// `Expr::WindowFunction` nodes if there is an OVER clause.
 pub fn aggregate(name: &str, args: Vec<Typed>, modifiers: Modifiers, env: &Env) -> Result<Typed> {
+    let _trace = Trace::of_aggregate(name, &args, &modifiers, env);
     let (name, build) = FUNCTIONS
         .iter()
         .find(|(known, _)| known.eq_ignore_ascii_case(name))
@@ -149,15 +153,18 @@ impl Modifiers {
 
     /// The call of one of DataFusion's aggregates.
     fn apply(&self, function: Arc<AggregateUDF>, args: Vec<Typed>, returns: DataType) -> Typed {
-        let expr = match &self.over {
-            Some(over) => self.window(function.into(), args, over),
-            None => {
+        let expr = match (&self.over, &self.filter) {
+            (Some(over), None) => self.window(function.into(), args, over),
+            (Some(over), Some(condition)) => {
+                self.window(Filtered::over(function).into(), [args, vec![condition.clone()]].concat(), over)
+            }
+            (None, _) => {
                 let args = args.into_iter().map(|arg| arg.expr).collect();
                 Expr::AggregateFunction(AggregateFunction::new_udf(
                     function,
                     args,
                     self.distinct,
-                    self.condition(),
+                    self.filter.as_ref().map(|filter| Box::new(filter.expr.clone())),
                     vec![],
                     self.nulls(),
                 ))
@@ -179,15 +186,17 @@ impl Modifiers {
             partition_by: over.partition_by.clone(),
             order_by: over.order_by.clone(),
             window_frame: over.runnable_frame(),
-            filter: self.condition(),
+            filter: None,
             null_treatment: self.nulls(),
             distinct: self.distinct,
         };
         Expr::WindowFunction(Box::new(WindowFunction { fun, params }))
     }
 
-    fn condition(&self) -> Option<Box<Expr>> {
-        self.filter.as_ref().map(|filter| Box::new(filter.expr.clone()))
+    /// The call of a window function that picks a row's value.
+    pub(super) fn pick(&self, function: Arc<WindowUDF>, args: Vec<Typed>, over: &Over) -> Expr {
+        let function = WindowUDF::from(Picking { function, ignores_nulls: self.ignore_nulls == Some(true) });
+        self.window(Arc::new(function).into(), args, over)
     }
 
     fn nulls(&self) -> Option<NullTreatment> {

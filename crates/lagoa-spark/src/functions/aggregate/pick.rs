@@ -114,7 +114,7 @@ pub(super) fn end(mut call: Call, mut modifiers: Modifiers) -> Result<Typed> {
         }
         Some(over) => {
             let function = if last { nth_value::last_value_udwf() } else { nth_value::first_value_udwf() };
-            Typed::new(modifiers.window(function.into(), args, over), ty)
+            Typed::new(modifiers.pick(function, args, over), ty)
         }
         None => modifiers.apply(
             if last { first_last::last_value_udaf() } else { first_last::first_value_udaf() },

@@ -8,6 +8,7 @@ use super::Widening;
 use super::lists::{self, Lists, pick_one};
 use crate::functions::{Call, Table};
 use crate::kernel::{self, Args, Kernel};
+use crate::origin::{Entry, Trace};
 use crate::types::{self, BIGINT, INT};
 use crate::{Env, Result, Typed, error, order};
 
@@ -27,6 +28,7 @@ pub fn field(base: Typed, name: &str, env: &Env) -> Result<Typed> {
 
 /// `base[index]`: an element of an array, counting from 0, or whatever [`field`] gives.
 pub fn subscript(base: Typed, index: Typed, env: &Env) -> Result<Typed> {
+    let _trace = Trace::of(|| Entry::Subscript, [&base, &index], env);
     let name = index.as_literal().and_then(|literal| literal.try_as_str().flatten());
     let element = types::element_of(&base.ty);
     if let Some(fields) = types::fields_of(&base.ty) {
@@ -92,7 +94,8 @@ fn field_at(base: Typed, fields: &Fields, position: usize) -> Typed {
 }
 
 /// A field of any struct, by position.
-pub(super) fn computed_field(base: Typed, position: usize, ty: DataType) -> Typed {
+pub(crate) fn computed_field(base: Typed, position: usize, ty: DataType) -> Typed {
+    let _trace = Trace::of(|| Entry::Field(position, ty.clone()), [&base], None);
     Kernel::new("field", ty, move |a| lists::child(&a.array(0)?, position)).key(&position).call(vec![base])
 }
 

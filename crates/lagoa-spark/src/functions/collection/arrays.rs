@@ -10,6 +10,7 @@ use super::lists::{self, Lists, NOWHERE, Shape, is_valid, reserve};
 use super::{Widening, sequence, shuffle};
 use crate::functions::{Call, Table};
 use crate::kernel::Args;
+use crate::origin::{Entry, Trace};
 use crate::types::{self, INT, STRING};
 use crate::{Env, Result, Typed, coerce, error};
 
@@ -197,6 +198,7 @@ fn flatten(call: Call) -> Result<Typed> {
 /// `arrays_zip`, with the name that each array gives to its field.
 pub fn zip_arrays(arrays: Vec<(String, Typed)>, env: &Env) -> Result<Typed> {
     let (names, args): (Vec<_>, Vec<_>) = arrays.into_iter().unzip();
+    let _trace = Trace::of(|| Entry::Zip(names.clone()), &args, env);
     let mut call = Call { name: "arrays_zip", args, env };
     let elements = (0..names.len()).map(|arg| call.element_or_void(arg)).collect::<Result<Vec<_>>>()?;
     let row = types::structure(names.iter().cloned().zip(elements));

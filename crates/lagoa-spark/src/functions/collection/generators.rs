@@ -8,6 +8,7 @@ use super::arrays::make_array;
 use super::lists::{self, Lists, Shape};
 use super::{make_struct, maps, mask_fields};
 use crate::functions::{Call, json, variant};
+use crate::origin::{Entry, Trace};
 use crate::types::{self, INT};
 use crate::{Env, Result, Typed, error};
 
@@ -68,6 +69,7 @@ impl Generator {
 
 /// The call of a generator, whose name may be in any case.
 pub fn generator(name: &str, args: Vec<Typed>, env: &Env) -> Result<Generator> {
+    let _trace = Trace::of(|| Entry::Generator(name.into()), &args, env);
     let Some((name, generate)) = FUNCTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
         crate::functions::kind(name).ok_or_else(|| crate::functions::unknown(name))?;
         return Err(error::analysis("UNSUPPORTED_GENERATOR", format!("`{name}` does not yield rows.")));

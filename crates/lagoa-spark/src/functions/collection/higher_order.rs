@@ -15,6 +15,7 @@ use super::lists::{self, Lists, NOWHERE, Shape, pick};
 use super::{Widening, compare, maps};
 use crate::functions::Call;
 use crate::kernel::Args;
+use crate::origin::Trace;
 use crate::types::{self, BOOLEAN, INT};
 use crate::{Env, Result, Typed, error, order};
 
@@ -44,7 +45,11 @@ pub fn higher_order(name: &str, args: Vec<Argument>, env: &Env, plan: PlanBody) 
             format!("`{name}` does not take a lambda."),
         ));
     };
-    bind(Binder::new(Call { name, args: Vec::new(), env }, args, &mut |arg, variables| plan(arg, variables)))
+    let mut trace = Trace::of_higher_order(name, &args, env);
+    let mut plan = |arg, variables: Vec<Typed>| {
+        plan(arg, variables.clone()).inspect(|body| trace.note_body(&variables, body))
+    };
+    bind(Binder::new(Call { name, args: Vec::new(), env }, args, &mut plan))
 }
 
 /// Binds the only lambda, which gives a BOOLEAN.

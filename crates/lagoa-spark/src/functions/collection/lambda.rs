@@ -166,7 +166,7 @@ fn invalid_lambda(message: String) -> datafusion::common::DataFusionError {
     error::analysis("INVALID_LAMBDA_FUNCTION_CALL", message)
 }
 
-fn comes_from_outside(expr: &Expr) -> bool {
+pub(crate) fn comes_from_outside(expr: &Expr) -> bool {
     is_column_path(expr) || crate::typed::reads_input(expr)
 }
 

@@ -16,10 +16,12 @@ mod shuffle;
 pub(super) mod structs;
 mod time_windows;
 
+pub(crate) use access::computed_field;
 pub use access::{field, subscript};
 pub use arrays::{concat_arrays, reverse_array, zip_arrays};
 pub use generators::{Generator, generator};
 pub use higher_order::higher_order;
+pub(crate) use lambda::comes_from_outside;
 pub use lambda::{Argument, PlanBody};
 pub use structs::{make_struct, mask_fields};
 pub use time_windows::time_windows;

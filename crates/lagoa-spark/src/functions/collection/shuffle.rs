@@ -13,7 +13,10 @@ pub(super) fn shuffle(mut call: Call) -> Result<Typed> {
     call.arity(1, 2)?;
     let ty = types::array(&call.element_or_void(0)?);
     let given = (call.args.len() > 1).then(|| call.constant_int(1)).transpose()?;
-    let seed = given.map_or_else(|| RandomState::new().hash_one(0), |seed| seed.unwrap_or(0) as u64);
+    let seed = given.map_or_else(
+        || RandomState::new().hash_one(0),
+        |seed| seed.unwrap_or(0).wrapping_add(call.env.task) as u64,
+    );
     call.args.truncate(1);
     let random = Mutex::new(MersenneTwister::new(seed));
     let kernel = Kernel::new(call.name, ty, move |a| {

@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef};
 use super::lists;
 use crate::functions::{Call, Table};
 use crate::kernel::Kernel;
+use crate::origin::{Entry, Trace};
 use crate::{Env, Result, Typed, error, types};
 
 pub(in crate::functions) const FUNCTIONS: Table =
@@ -15,6 +16,7 @@ pub(in crate::functions) const FUNCTIONS: Table =
 /// A struct of the given fields.
 pub fn make_struct(fields: Vec<(String, Typed)>, _env: &Env) -> Result<Typed> {
     let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
+    let _trace = Trace::of(|| Entry::Struct(names.clone()), &values, None);
     let ty = types::structure(names.iter().cloned().zip(values.iter().map(|value| value.ty.clone())));
     let kernel = Kernel::new("struct", ty, |a| lists::structure(&a.returns, a.arrays()?, None, a.rows));
     Ok(kernel.key(&names).call(values))
@@ -52,6 +54,7 @@ pub fn mask_fields(value: Typed) -> Typed {
     if types::fields_of(&value.ty).is_none() {
         return value;
     }
+    let _trace = Trace::of(|| Entry::MaskFields, [&value], None);
     Kernel::new("mask_fields", value.ty.clone(), |a| masked(&a.array(0)?)).call(vec![value])
 }
 

@@ -5,6 +5,7 @@ use crate::cast::parse;
 use crate::functions::Call;
 use crate::functions::document::Sink;
 use crate::kernel::Kernel;
+use crate::origin::{Entry, Trace};
 use crate::types::{self, MICROS_PER_DAY, TIMESTAMP_NTZ};
 use crate::{Env, Result, Typed, error};
 
@@ -13,6 +14,7 @@ const MAX_OVERLAP: i64 = 100_000;
 
 /// The windows of `window(time, length [, slide [, start]])`, as structs of `start` and `end`.
 pub fn time_windows(args: Vec<Typed>, env: &Env) -> Result<Generator> {
+    let _trace = Trace::of(|| Entry::TimeWindows, &args, env);
     let mut call = Call { name: "window", args, env };
     call.arity(2, 4)?;
     call.coerce_any(0, &[types::timestamp(), TIMESTAMP_NTZ])?;

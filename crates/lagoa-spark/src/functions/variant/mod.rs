@@ -26,6 +26,7 @@ use super::json::tape::{Syntax, Tape};
 use super::{Call, Modifiers, Table};
 use crate::cast::{Mode, can_cast};
 use crate::kernel::{Args, Kernel, Strings, Values};
+use crate::origin::{Entry, Trace};
 use crate::types::{self, BOOLEAN, INT, STRING, VOID};
 use crate::{Env, Result, Typed, ddl, error};
 
@@ -134,6 +135,7 @@ fn is_valid_variant(mut call: Call) -> Result<Typed> {
 
 /// `base:path`, with the path as `variant_get` takes it.
 pub fn variant_path(base: Typed, path: &str, env: &Env) -> Result<Typed> {
+    let _trace = Trace::of(|| Entry::VariantPath(path.into()), [&base], env);
     if !types::is_variant(&base.ty) {
         let given = types::sql_name(&base.ty);
         let message =

@@ -13,7 +13,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use lagoa_sql::ast::CopyTo;
 use lagoa_table::{Entry, Error, Location, Result};
 
@@ -54,13 +53,13 @@ impl Export {
         // A type that the format lacks is refused before any row is computed.
         self.output.encoder(run, &layout.schema)?;
         let plan = run.physical(&plan).await?;
-        let shown = |plan: DisplayableExecutionPlan| {
-            let lines: String =
-                plan.indent(false).to_string().lines().map(|line| format!("\n  {line}")).collect();
+        let shown = |has_run| {
+            let text = crate::cluster::show(&plan, has_run, run.datafusion.config());
+            let lines: String = text.lines().map(|line| format!("\n  {line}")).collect();
             run.plan_rows(format!("Export: {} as {}{lines}", self.path, self.output.format))
         };
         if mode == Mode::Explain {
-            return shown(DisplayableExecutionPlan::new(plan.as_ref()));
+            return shown(false);
         }
         let batches = run.stream(plan.clone())?;
         let mut staging = Staging::start(run, &self.path, self.partition_by.is_some()).await?;
@@ -72,11 +71,7 @@ impl Export {
         let mut replaced: Vec<_> = self.replaced.into_iter().map(|file| file.location).collect();
         replaced.retain(|file| !self.is_dynamic || staging.adds_to(&file.parent()));
         let files = staging.publish(replaced).await?;
-        if mode == Mode::Analyze {
-            shown(DisplayableExecutionPlan::with_metrics(plan.as_ref()))
-        } else {
-            report(rows, files)
-        }
+        if mode == Mode::Analyze { shown(true) } else { report(rows, files) }
     }
 }
 
