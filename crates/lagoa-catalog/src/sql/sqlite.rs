@@ -47,9 +47,9 @@ impl Sqlite {
         rows.collect()
     }
 
-    fn explain(&self, error: &rusqlite::Error, writes: bool) -> Error {
+    fn explain(&self, error: &rusqlite::Error, writes: bool, was_there: bool) -> Error {
         let text = error.to_string();
-        let is_new = !self.file.exists() && self.file.parent().is_some_and(|folder| folder.is_dir());
+        let is_new = !was_there && self.file.parent().is_some_and(|folder| folder.is_dir());
         let kind = match error.sqlite_error_code() {
             _ if text.contains("no such table") || text.contains("no such column") => ErrorKind::NotFound,
             Some(ErrorCode::CannotOpen) if is_new && !writes => ErrorKind::NotFound,
@@ -70,8 +70,13 @@ impl Database for Sqlite {
     async fn run(&self, sql: &str, parameters: &[&str], writes: bool) -> Result<Rows> {
         let (database, sql) = (self.clone(), sql.to_owned());
         let parameters: Vec<_> = parameters.iter().map(|text| (*text).to_owned()).collect();
-        let work =
-            move || database.query(&sql, &parameters, writes).map_err(|e| database.explain(&e, writes));
+        let work = move || {
+            // A rival may make the file right after it failed to open.
+            let was_there = database.file.exists();
+            database
+                .query(&sql, &parameters, writes)
+                .map_err(|error| database.explain(&error, writes, was_there))
+        };
         tokio::task::spawn_blocking(work).await?
     }
 }
