@@ -1,8 +1,10 @@
 """Statements on real executors, on tables large enough for many tasks. DuckDB gives the answers."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -114,6 +116,25 @@ def test_both_executors_take_part_in_every_write(
         assert rows(Lagoa(lagoa.folder).query("SELECT id, k, note FROM t")) == expected
     else:
         assert_all_read(lagoa, Read(table_format, lagoa.table("t")), expected, but=["pyiceberg"])
+
+
+def bytes_written(servers: Cluster) -> list[int]:
+    counts = (Path(f"/proc/{each.process.pid}/io").read_text() for each in servers.executors)
+    return [int(re.search(r"wchar: (\d+)", text)[1]) for text in counts]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_both_executors_write_the_files_of_a_load_and_of_a_compaction(lagoa: Lagoa, pair: Cluster) -> None:
+    lagoa, landing = on(pair, lagoa), lagoa.folder / "landing"
+    landing.mkdir()
+    for file in range(3):
+        duck.connect().execute(f"COPY ({ROWS}) TO {literal(landing / f'{file}.parquet')}")
+    lagoa.execute("CREATE TABLE t (id BIGINT, k BIGINT, note STRING) PARTITIONED BY (k)")
+    for statement in [f"COPY INTO t FROM {literal(landing)} FILEFORMAT = PARQUET", "OPTIMIZE t"]:
+        before = bytes_written(pair)
+        lagoa.execute(statement)
+        assert all(now - then > 1 << 20 for now, then in zip(bytes_written(pair), before, strict=True))
+    assert lagoa.texts("SELECT count(*), count(DISTINCT note) FROM t") == [("360000", "120000")]
 
 
 def test_tasks_draw_identities_and_random_values_apart(lagoa: Lagoa, pair: Cluster) -> None:

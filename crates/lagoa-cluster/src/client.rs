@@ -34,7 +34,7 @@ impl Connection {
         let scheduler = link.peer(address)?;
         let threads = tokio::time::timeout(FIRST_ANSWER, scheduler.call(route::THREADS, &())).await;
         let threads = threads.map_err(|_| scheduler.silent("it took too long"))??;
-        Ok(Self { scheduler, fetcher: Fetcher::new(link.clone()), threads })
+        Ok(Self { scheduler, fetcher: Fetcher::new(link.clone(), None), threads })
     }
 
     pub fn address(&self) -> &Arc<str> {
@@ -66,7 +66,8 @@ impl Connection {
         Ok(Ended { parts, reports, _line })
     }
 
-    pub fn fetch(&self, part: Part) -> Batches {
-        self.fetcher.read(part)
+    /// Only these `columns`, which are in rising order, or else all.
+    pub fn fetch(&self, part: Part, columns: Option<Vec<usize>>) -> Batches {
+        self.fetcher.read(part, columns)
     }
 }

@@ -62,7 +62,7 @@ pub(crate) struct Outcome {
     pub reports: Vec<Report>,
 }
 
-/// The scheduler's calls beside Ballista's own.
+/// The servers' calls beside Ballista's own.
 pub(crate) mod route {
     /// From a name and a job to its outcome. Hanging up cancels the job, or releases its result.
     pub const RUN: &str = "/lagoa/run";
@@ -72,6 +72,8 @@ pub(crate) mod route {
     pub const THREADS: &str = "/lagoa/threads";
     /// From reports, each with its job's name, to nothing.
     pub const REPORT: &str = "/lagoa/report";
+    /// An executor's: from a part of a result and some of its columns to their rows.
+    pub const COLUMNS: &str = "/lagoa/columns";
 }
 
 /// Of each partition, the attempt that has come furthest counts.

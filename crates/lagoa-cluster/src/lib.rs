@@ -4,6 +4,7 @@
 //! is bytes, which only an executor's [`Runner`] reads. So Ballista never plans anew what the client has planned.
 
 mod client;
+mod columns;
 mod executor;
 mod fetch;
 mod fragment;

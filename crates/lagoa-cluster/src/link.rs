@@ -100,9 +100,14 @@ impl Link {
     }
 
     /// It connects on first use, and again whenever it has to.
-    pub(crate) fn peer(&self, address: &str) -> Result<Peer> {
+    pub(crate) fn channel(&self, address: &str) -> Result<Channel> {
         let endpoint = self.dress(endpoint_at(address)?).map_err(|why| Error::internal(why.to_string()))?;
-        Ok(Peer { address: address.into(), channel: endpoint.connect_lazy() })
+        // Each answer has a window of its own. Those that are not being read must not fill the connection's.
+        Ok(endpoint.initial_connection_window_size(i32::MAX.cast_unsigned()).connect_lazy())
+    }
+
+    pub(crate) fn peer(&self, address: &str) -> Result<Peer> {
+        Ok(Peer { address: address.into(), channel: self.channel(address)? })
     }
 
     /// Without a token, only loopback is allowed, unless the network `is_trusted`.

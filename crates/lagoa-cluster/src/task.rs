@@ -74,9 +74,9 @@ impl Inflow {
         stream::iter([batches]).try_flatten().map_err(failed).boxed()
     }
 
-    /// A partition of an earlier job's result.
-    pub fn fetch(&self, part: Part) -> Batches {
-        self.scope.fetcher.read(part)
+    /// A partition of an earlier job's result, as [`crate::Connection::fetch`] gives it.
+    pub fn fetch(&self, part: Part, columns: Option<Vec<usize>>) -> Batches {
+        self.scope.fetcher.read(part, columns)
     }
 
     /// The address of the executor that runs the task.

@@ -28,7 +28,7 @@ use tonic::service::Routes;
 use self::work::Work;
 use crate::job::route;
 use crate::link::{MOST_BYTES, Peer};
-use crate::{Link, Runner};
+use crate::{Link, Runner, columns};
 
 const BEAT: Duration = Duration::from_millis(250);
 /// For how many beats an executor waits for a scheduler that may be starting too.
@@ -86,10 +86,12 @@ impl Executor {
         let names = (registration.id.clone(), format!("{host}:{}", own.port()));
         let work =
             Arc::new(Work::new(&link, scheduler, names, own.ip().is_loopback(), runner, post.workers)?);
-        let shuffles = FlightServiceServer::new(BallistaFlightService::new(work.folder().into()));
+        let shuffles = FlightServiceServer::new(BallistaFlightService::new(work.shelf.folder.clone()));
         let tasks =
             ExecutorGrpcServer::new(work::Service(work.clone())).max_decoding_message_size(MOST_BYTES);
-        let routes = Routes::new(shuffles).add_service(tasks).into_axum_router();
+        let own = axum::Router::new().route(route::COLUMNS, axum::routing::post(columns::serve));
+        let ballistas = Routes::new(shuffles).add_service(tasks).into_axum_router();
+        let routes = ballistas.merge(own.with_state(work.shelf.clone()));
         let server = SpawnedTask::spawn(async move { link.serve(listener, routes).await });
         let executor = Self { work, registration, server };
         for _ in 0..FIRST_BEATS {

@@ -23,6 +23,7 @@ use tokio::runtime::Handle;
 use tonic::{Request, Response, Status};
 use uuid::Uuid;
 
+use crate::columns::{Shelf, is_job};
 use crate::fetch::Fetcher;
 use crate::fragment::{Codec, Fragment};
 use crate::job::route;
@@ -39,7 +40,7 @@ type Key = (String, u32, u32);
 pub(super) struct Work {
     pub scheduler: Peer,
     pub address: Arc<str>,
-    id: String,
+    pub shelf: Arc<Shelf>,
     runner: Arc<dyn Runner>,
     fetcher: Fetcher,
     config: SessionConfig,
@@ -70,13 +71,15 @@ impl Work {
                 .hint("set TMPDIR to a folder with room")
         })?;
         // Compression pays only where there is a network to spare.
-        let codec = if is_on_loopback { "none" } else { "lz4" };
+        let path = folder.path().to_string_lossy().into();
+        let shelf = Arc::new(Shelf { executor: id, folder: path, is_compressed: !is_on_loopback });
+        let codec = if shelf.is_compressed { "lz4" } else { "none" };
         let config = link.config().set_str(BALLISTA_SHUFFLE_COMPRESSION_CODEC, codec);
-        let (address, fetcher) = (address.into(), Fetcher::new(link.clone()));
+        let (address, fetcher) = (address.into(), Fetcher::new(link.clone(), Some(shelf.clone())));
         Ok(Self {
             scheduler,
             address,
-            id,
+            shelf,
             runner,
             fetcher,
             config,
@@ -84,10 +87,6 @@ impl Work {
             folder,
             running: Mutex::default(),
         })
-    }
-
-    pub fn folder(&self) -> &str {
-        self.folder.path().to_str().unwrap_or_default()
     }
 
     pub fn reports(&self) -> Vec<(Uuid, Report)> {
@@ -166,7 +165,7 @@ impl Work {
                 file as usize,
                 task.global_output_partition_ids.iter().map(|id| *id as usize).collect(),
                 plan.clone(),
-                self.folder(),
+                &self.shelf.folder,
                 &self.config,
             )?;
         Ok(senders::with_empty(&plan, file, writer.execute_query_stage(file as usize, context).await?))
@@ -184,8 +183,11 @@ impl Work {
         let ended = match (outcome, unread) {
             (Ok(partitions), _) => {
                 let reports = scope.reports(|running| running.map(|running| running.account()));
-                let done =
-                    SuccessfulTask { executor_id: self.id.clone(), partitions, ..SuccessfulTask::default() };
+                let done = SuccessfulTask {
+                    executor_id: self.shelf.executor.clone(),
+                    partitions,
+                    ..SuccessfulTask::default()
+                };
                 (reports, task_status::Status::Successful(done))
             }
             (Err(_), _) if is_cancelled => (Vec::new(), failed(BallistaError::Cancelled)),
@@ -212,8 +214,10 @@ impl Work {
 
     /// The reports go first, so that the scheduler has them all when the job ends.
     async fn tell(&self, reports: &[(Uuid, Report)], status: TaskStatus) {
-        let news =
-            protobuf::UpdateTaskStatusParams { executor_id: self.id.clone(), task_status: vec![status] };
+        let news = protobuf::UpdateTaskStatusParams {
+            executor_id: self.shelf.executor.clone(),
+            task_status: vec![status],
+        };
         for _ in 0..TELLINGS.0 {
             let mut client = SchedulerGrpcClient::new(self.scheduler.channel.clone());
             if self.scheduler.call::<()>(route::REPORT, &reports).await.is_ok()
@@ -263,7 +267,7 @@ impl ExecutorGrpc for Service {
         request: Request<protobuf::RemoveJobDataParams>,
     ) -> Answer<protobuf::RemoveJobDataResult> {
         let protobuf::RemoveJobDataParams { job_id, remove_stage_ids } = request.into_inner();
-        if job_id.is_empty() || !job_id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        if !is_job(&job_id) {
             return Err(Status::invalid_argument("no job has that name"));
         }
         self.0.stop(|(job, ..)| *job == job_id).await;

@@ -1,6 +1,6 @@
 //! Cuts a physical plan into stages where its partitions exchange rows, and packs each.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{Distribution, Partitioning, PhysicalExprRef};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
@@ -19,7 +20,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
-use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
@@ -47,7 +48,7 @@ use crate::dml::Ours;
 use crate::files::{FileScan, Layout};
 use crate::load::Sift;
 use crate::maintain::Moving;
-use crate::scan::ScanExec;
+use crate::scan::{ScanExec, renumbered};
 use crate::write::{Deal, Writing};
 
 /// What all tasks of a stage are sent. Each is also sent its own share of each parcel.
@@ -226,6 +227,9 @@ impl<'a> Cutter<'a> {
             if let Some(input) = sieves::bypass(plan, rows_of).ours()? {
                 return self.visit(&input, takes, draft).await;
             }
+            if let Some(narrowed) = self.narrowed(plan).await? {
+                return self.visit(&narrowed, takes, draft).await;
+            }
             draft.sketch.is_steady &= is_steady(plan);
             if takes == Takes::Own
                 && let Some(slot) = self.exchange(plan, draft).await?
@@ -332,7 +336,7 @@ impl<'a> Cutter<'a> {
                 .share(range, &mut self.needs)
                 .await?)
         } else if let Some((kept, columns)) = self.kept(plan).await? {
-            shared!(Step::Kept(columns), |range| wire::encode(&kept.share(range, partitions(plan)))?)
+            shared!(kept.step(&columns), |range| wire::encode(&kept.share(range, partitions(plan)))?)
         } else if let Some(step) = self.whole_step(plan)? {
             Ok(Some((step, Vec::new())))
         } else if plan.children().is_empty() {
@@ -381,6 +385,27 @@ impl<'a> Cutter<'a> {
             return Ok(None);
         };
         Ok(Some((self.remote.keep_once(identity, plan, rows, self.context).await?, columns)))
+    }
+
+    /// `plan` over only the columns that it reads, if it is a projection that leaves some of an earlier job's out.
+    async fn narrowed(&mut self, plan: &Plan) -> Result<Option<Plan>> {
+        let Some(projection) = plan.downcast_ref::<ProjectionExec>() else { return Ok(None) };
+        let input = projection.input();
+        let input = input.downcast_ref().map_or(input, CooperativeExec::input);
+        let read = projection.expr().iter().flat_map(|shown| collect_columns(&shown.expr));
+        let read = Vec::from_iter(BTreeSet::from_iter(read.map(|column| column.index())));
+        if read.len() == input.schema().fields().len() {
+            return Ok(None);
+        }
+        let Some((kept, columns)) = self.kept(input).await? else { return Ok(None) };
+        let rows = KeptRows { kept, columns: read.iter().map(|at| columns[*at]).collect() };
+        let input = Node::leaf(rows, Arc::new(input.schema().project(&read)?), partitions(input));
+        let over_fewer = |shown: &ProjectionExpr| {
+            let expr = renumbered(shown.expr.clone(), |column| read.partition_point(|other| *other < column));
+            Ok((expr.ours()?, shown.alias.clone()))
+        };
+        let shown = projection.expr().iter().map(over_fewer).collect::<Result<Vec<_>>>()?;
+        Ok(Some(Arc::new(ProjectionExec::try_new(shown, input).ours()?)))
     }
 
     /// Runs a leaf on the client.

@@ -1,5 +1,6 @@
 //! The result of a job, which stays on the executors for later jobs of the statement to read.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,13 +13,12 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{Statistics, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, TableType};
-use futures::StreamExt;
-use lagoa_cluster::{Ended, Part};
+use futures::{StreamExt, stream};
+use lagoa_cluster::{Connection, Ended, Part};
 use lagoa_plan::{Node, Operator, Output, Plan};
 use lagoa_table::Result;
 
-use super::execute;
-use crate::dml::Ours;
+use super::parcel::{Step, dressed};
 use crate::streams::Batches;
 
 #[derive(Clone)]
@@ -26,11 +26,12 @@ pub(crate) struct Kept {
     schema: SchemaRef,
     parts: Arc<[Part]>,
     _job: Arc<Ended>,
+    connection: Connection,
 }
 
 impl Kept {
-    pub(super) fn new(schema: SchemaRef, parts: Vec<Part>, job: Ended) -> Self {
-        Self { schema, parts: parts.into(), _job: Arc::new(job) }
+    pub(super) fn new(schema: SchemaRef, parts: Vec<Part>, job: Ended, connection: Connection) -> Self {
+        Self { schema, parts: parts.into(), _job: Arc::new(job), connection }
     }
 
     pub(super) fn rows(&self) -> u64 {
@@ -50,11 +51,21 @@ impl Kept {
             .collect()
     }
 
-    /// Brings the columns at `wanted` to the client. The others are there, and hold nothing.
-    pub(crate) fn columns(&self, wanted: Vec<usize>, context: Arc<TaskContext>) -> Result<Batches> {
-        let (rows, width) = (execute(self.plan(wanted.clone())?, context)?, self.schema.fields().len());
-        let spread = move |batch: datafusion::error::Result<RecordBatch>| {
-            let batch = batch.ours()?;
+    /// What gives a task these `columns`, in any order.
+    pub(super) fn step(&self, columns: &[usize]) -> Step {
+        let fetched = Vec::from_iter(BTreeSet::from_iter(columns.iter().copied()));
+        let shown = columns.iter().map(|column| fetched.partition_point(|other| other < column)).collect();
+        Step::Kept { fetched: (fetched.len() < self.schema.fields().len()).then_some(fetched), shown }
+    }
+
+    /// Brings the columns at `wanted`, which rise, to the client. The others are there, and hold nothing.
+    pub(crate) fn columns(&self, wanted: Vec<usize>) -> Result<Batches> {
+        let (schema, width) = (Arc::new(self.schema.project(&wanted)?), self.schema.fields().len());
+        let (kept, fetched) = (self.clone(), wanted.clone());
+        let rows = stream::iter(self.parts.to_vec())
+            .flat_map(move |part| kept.connection.fetch(part, Some(fetched.clone())));
+        let spread = move |batch: Result<RecordBatch>| {
+            let batch = dressed(&batch?, &schema)?;
             let mut columns = vec![Arc::new(NullArray::new(batch.num_rows())) as ArrayRef; width];
             wanted.iter().zip(batch.columns()).for_each(|(at, column)| columns[*at] = column.clone());
             Ok(RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?)

@@ -37,8 +37,13 @@ pub(super) struct Parcel {
 pub(super) enum Step {
     /// The stage's input with this number.
     Input(usize),
-    /// These columns of an earlier job's result. Its share is parts, each with its partition.
-    Kept(Vec<usize>),
+    /// An earlier job's result. Its share is parts, each with its partition.
+    Kept {
+        /// The columns that it reads, if not all.
+        fetched: Option<Vec<usize>>,
+        /// Those that it yields, among them.
+        shown: Vec<usize>,
+    },
     /// Rows that the client has, with the line of the step that gave them. Its share is those, by partition.
     Rows(String),
     Range(Range),
@@ -76,14 +81,14 @@ impl Step {
                 Some(input),
                 Box::new(move |partition| inflow.read(input, partition)),
             ),
-            Self::Kept(columns) => {
+            Self::Kept { fetched, shown } => {
                 let (parts, columns): (Vec<(usize, Part)>, Arc<[usize]>) =
-                    (wire::decode(share)?, columns.into());
+                    (wire::decode(share)?, shown.into());
                 let read = move |partition| {
                     let parts = parts
                         .iter()
                         .filter(|(of, _)| *of == partition)
-                        .map(|(_, part)| inflow.fetch(part.clone()));
+                        .map(|(_, part)| inflow.fetch(part.clone(), fetched.clone()));
                     let (batches, columns) =
                         (stream::iter(parts.collect::<Vec<_>>()).flatten(), columns.clone());
                     batches.map(move |batch| Ok(batch?.project(&columns)?)).boxed()

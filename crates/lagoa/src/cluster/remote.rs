@@ -128,7 +128,7 @@ impl Remote {
     /// Runs `plan`, and leaves its rows where they are.
     pub(crate) async fn keep(&self, plan: Plan, context: Arc<TaskContext>) -> Result<Kept> {
         let (parts, job) = self.run(plan.clone(), &plan, &context).await?.result?;
-        Ok(Kept::new(plan.schema(), parts, job))
+        Ok(Kept::new(plan.schema(), parts, job, self.connection.clone()))
     }
 
     pub(super) fn kept(&self, identity: usize) -> Option<Kept> {
@@ -162,7 +162,7 @@ impl Remote {
             let (connection, schema) = (self.connection.clone(), plan.schema());
             let batches = stream::iter(parts).flat_map(move |part| {
                 let _kept_meanwhile = &job;
-                connection.fetch(part)
+                connection.fetch(part, None)
             });
             Ok::<_, Error>(batches.map(move |batch| dressed(&batch?, &schema)))
         });

@@ -123,7 +123,7 @@ pub(super) async fn run_source(
     if read.is_empty() {
         keys.iter_mut().for_each(|keys| keys.expr = None);
     } else {
-        let mut rows = kept.columns(read, state.task_ctx())?;
+        let mut rows = kept.columns(read)?;
         while let Some(batch) = rows.try_next().await? {
             keys.iter_mut().for_each(|keys| keys.see(&batch));
         }

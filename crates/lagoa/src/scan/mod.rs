@@ -29,6 +29,7 @@ pub(crate) use foreign::Foreign;
 pub(crate) use fuse::FuseFilters;
 pub(crate) use packed::{PackedFiles, PackedScan};
 pub(crate) use provider::{FILE_COLUMN, POSITION_COLUMN, Provider};
+pub(crate) use sieve::renumbered;
 
 /// Carries our error through DataFusion unchanged.
 pub(crate) fn to_datafusion(error: Error) -> DataFusionError {

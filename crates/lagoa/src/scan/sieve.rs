@@ -43,7 +43,7 @@ fn inputs_of(filter: &Arc<dyn PhysicalExpr>) -> BTreeSet<usize> {
 }
 
 /// `filter`, with each column's index changed to `index` of it.
-pub(super) fn renumbered(
+pub(crate) fn renumbered(
     filter: Arc<dyn PhysicalExpr>,
     index: impl Fn(usize) -> usize,
 ) -> datafusion::common::Result<Arc<dyn PhysicalExpr>> {
