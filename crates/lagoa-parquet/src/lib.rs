@@ -15,7 +15,7 @@ mod write;
 const ORDER_KEY: &str = "lagoa.order";
 
 pub use read::{
-    Batches, Binding, Group, Hidden, KeyCache, ParquetFile, Positions, Selection, common_footer, conform,
-    position_ranges, positions_within,
+    Batches, Binding, Group, Hidden, KeyCache, ParquetFile, Patch, Positions, Selection, common_footer,
+    conform, position_ranges, positions_within,
 };
 pub use write::{EncodedGroup, Encoder, FileWriter, GroupEncoder, decimal_width, require_not_null};

@@ -1,14 +1,12 @@
 //! Writes a base file, a row group to a task. A column chunk in which no value changes is copied byte for byte.
 
 use std::ops::Range;
-use std::slice::from_ref;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::compute::interleave;
+use arrow::array::{Array, BooleanArray};
 use futures::{StreamExt, TryStreamExt, stream};
-use lagoa_parquet::{EncodedGroup, GroupEncoder, position_ranges, positions_within};
-use lagoa_table::{Field, Result};
+use lagoa_parquet::{EncodedGroup, GroupEncoder, Patch, position_ranges, positions_within};
+use lagoa_table::Result;
 
 use super::edits::Part;
 use super::output::{Output, repeated};
@@ -84,39 +82,46 @@ impl Group {
         if count == 0 {
             return Ok(None);
         }
-        let (positions, arrivals): (Vec<_>, _) =
-            replaced.iter().map(|(at, arrival)| (self.first + at, *arrival)).unzip();
-        let mut new = output.replacements(arrivals, positions.into_iter(), &self.name).await?;
-        let (source, is_whole) =
-            (Source { group: file.fetch_all(self.group).await?, kept, replaced }, count == is_kept.len());
+        let (positions, arrivals): (Vec<_>, _) = replaced.iter().copied().unzip();
+        let numbers = Vec::from_iter(positions.iter().map(|at| self.first + at));
+        let mut new = output.replacements(arrivals, numbers.into_iter(), &self.name).await?;
+        let (source, is_kept) = (file.fetch_all(self.group).await?, BooleanArray::from(is_kept));
 
-        output.all.encoder.learn_from(&source.group);
+        output.all.encoder.learn_from(&source);
         let mut group = output.all.encoder.start_group()?;
-        let stamped = self.stamp(&source, count, &mut group)?;
+        let stamped = self.stamp(&source, &kept, count, &mut group)?;
         for (at, column) in output.columns().iter().enumerate() {
             // A row is only ever replaced by one with its key.
             let new = new.try_next().await?.filter(|_| at != Meta::Key as usize);
             if stamped.iter().any(|meta| *meta as usize == at) {
                 continue;
             }
-            let is_same = is_whole && new.as_ref().map_or(Ok(true), |new| source.holds(column, new))?;
-            if is_same && group.copy(at, &source.group)? {
+            let patch = new.as_ref().map(|values| Patch { positions: &positions, values });
+            let is_same =
+                count == is_kept.len() && patch.map_or(Ok(true), |patch| source.holds(column, patch))?;
+            if is_same && group.copy(at, &source)? {
                 continue;
             }
-            match new {
-                Some(new) if new.len() == count => group.write_all(at, &[new])?,
-                new => source.patch(column, new.as_ref(), |values| group.write(at, values))?,
+            match &new {
+                Some(new) if new.len() == count => group.write_all(at, std::slice::from_ref(new))?,
+                _ => source.patched(column, &is_kept, patch, |values| group.write(at, values))?,
             }
         }
         group.finish().map(Some)
     }
 
-    /// Writes the meta columns that change in all of the `count` rows, and returns which those are.
-    fn stamp(&self, source: &Source, count: usize, group: &mut GroupEncoder) -> Result<Vec<Meta>> {
+    /// Writes the meta columns that change in all of the `count` rows that are `kept`, and returns which those are.
+    fn stamp(
+        &self,
+        source: &lagoa_parquet::Group,
+        kept: &[Range<u64>],
+        count: usize,
+        group: &mut GroupEncoder,
+    ) -> Result<Vec<Meta>> {
         let output = &self.output;
         if matches!(output.job.rows, Rows::New { .. } | Rows::Restored { .. }) {
-            let mut numbers = source.positions().map(|position| self.first + position);
-            for batch in source.group.read(&output.stamp_columns(), &source.kept)? {
+            let mut numbers = kept.iter().flat_map(Range::clone).map(|position| self.first + position);
+            for batch in source.read(&output.stamp_columns(), kept)? {
                 let batch = batch?;
                 let stamps = output.stamp(&batch, numbers.by_ref().take(batch.num_rows()), &self.name)?;
                 stamps.iter().enumerate().try_for_each(|(at, values)| group.write(at, values))?;
@@ -135,57 +140,5 @@ impl Group {
             }
         }
         Ok(constants.into_iter().map(|(meta, _)| meta).collect())
-    }
-}
-
-/// The old row group, and what becomes of its rows.
-struct Source<'a> {
-    group: lagoa_parquet::Group,
-    /// Those that stay or are replaced.
-    kept: Vec<Range<u64>>,
-    replaced: &'a [(u64, u64)],
-}
-
-impl Source<'_> {
-    fn positions(&self) -> impl Iterator<Item = u64> {
-        self.kept.iter().flat_map(Range::clone)
-    }
-
-    /// Whether the replaced rows have the values `new` already. The first settles it for most columns that change.
-    fn holds(&self, column: &Field, new: &ArrayRef) -> Result<bool> {
-        for replaced in [&self.replaced[..1], self.replaced] {
-            let (ranges, mut first) = (position_ranges(replaced.iter().map(|(position, _)| *position)), 0);
-            for old in self.group.read(from_ref(column), &ranges)? {
-                let old = old?;
-                if **old.column(0) != *new.slice(first, old.num_rows()) {
-                    return Ok(false);
-                }
-                first += old.num_rows();
-            }
-        }
-        Ok(true)
-    }
-
-    /// Shows the column of the kept rows, a batch at a time. The replaced ones have the values `new`, if any.
-    fn patch(
-        &self,
-        column: &Field,
-        new: Option<&ArrayRef>,
-        mut write: impl FnMut(&ArrayRef) -> Result<()>,
-    ) -> Result<()> {
-        let (mut positions, mut patches) = (self.positions(), self.replaced.iter().enumerate().peekable());
-        for old in self.group.read(from_ref(column), &self.kept)? {
-            let old = old?.column(0).clone();
-            let Some(new) = new.filter(|_| patches.peek().is_some()) else {
-                write(&old)?;
-                continue;
-            };
-            let source = |(row, position): (usize, u64)| {
-                patches.next_if(|(_, (at, _))| *at == position).map_or((0, row), |(patch, _)| (1, patch))
-            };
-            let sources: Vec<_> = (0..old.len()).zip(&mut positions).map(source).collect();
-            write(&interleave(&[old.as_ref(), new.as_ref()], &sources)?)?;
-        }
-        Ok(())
     }
 }

@@ -7,14 +7,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::row::{RowConverter, Rows, SortField};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use lagoa_parquet::ParquetFile;
-use lagoa_table::{Error, Field, Result, Schema};
+use lagoa_table::{Error, Field, Result, Schema, compacted};
 
 use super::journal::{Draft, GROUP_ROWS, Journal, Part};
 
@@ -91,8 +91,7 @@ impl NewRun {
         let first = (GROUP_ROWS - self.draft.rows as usize % GROUP_ROWS) % GROUP_ROWS;
         for row in (first..rows.num_rows()).step_by(GROUP_ROWS) {
             // A slice would keep the whole batch alive, and so would a view.
-            let columns = take_rows(rows, [row])?.columns().iter().map(compacted).collect();
-            self.fences.push(RecordBatch::try_new(rows.schema(), columns)?);
+            self.fences.push(compacted(&take_rows(rows, [row])?)?);
         }
         self.draft.push(rows)
     }
@@ -107,10 +106,6 @@ impl NewRun {
         self.fences.iter().try_for_each(|fence| self.draft.push(fence))?;
         Ok(Part { rows, ..journal.store(self.draft).await? })
     }
-}
-
-fn compacted(column: &ArrayRef) -> ArrayRef {
-    column.as_string_view_opt().map_or_else(|| column.clone(), |views| Arc::new(views.gc()))
 }
 
 struct Run {
@@ -185,13 +180,7 @@ impl Runs {
                     row += 1;
                 }
             }
-            let hits = take_rows(&group, hits)?;
-            let is_sparse = hits.num_rows() < GROUP_ROWS / 2;
-            found.push(if is_sparse {
-                self.columns.batch(hits.columns().iter().map(compacted).collect())?
-            } else {
-                hits
-            });
+            found.push(compacted(&take_rows(&group, hits)?)?);
         }
         Ok((positions, concat_batches(&self.columns.schema, &found)?))
     }

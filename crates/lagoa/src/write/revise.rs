@@ -13,9 +13,9 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{concat, filter, interleave};
+use arrow::compute::{concat, filter};
 use arrow::datatypes::{Int32Type, Int64Type};
-use lagoa_parquet::{EncodedGroup, Group, position_ranges};
+use lagoa_parquet::{EncodedGroup, Group, Patch, position_ranges};
 use lagoa_table::{Field, Result, WriteMode};
 
 use super::append::{Columns, partition_values};
@@ -224,60 +224,15 @@ impl Reviser<'_> {
                 assigned.values().set_indices().map(|patch| self.updated[patch]).collect();
             let values =
                 self.revision.patch_values(column).map(|values| filter(values, &assigned)).transpose()?;
-            let values = values.filter(|values| !values.is_empty());
-            if staying.false_count() == 0
-                && values
-                    .as_ref()
-                    .map_or(Ok(true), |values| self.already_holds(column, &positions, values))?
-                && group.copy(column, &self.group)?
-            {
-                continue;
-            }
-            let mut patcher = Patcher {
-                staying,
-                positions: &positions,
-                values,
-                first: self.group.positions().start,
-                row: 0,
-                patch: 0,
-            };
-            for batch in self.group.read_all(from_ref(&self.revision.rules.fields()[column]))? {
-                group.write(column, &patcher.next(batch?.column(0))?)?;
+            let values = values.as_ref().filter(|values| !values.is_empty());
+            let patch = values.map(|values| Patch { positions: &positions, values });
+            let field = &self.revision.rules.fields()[column];
+            let is_same = staying.false_count() == 0
+                && patch.map_or(Ok(true), |patch| self.group.holds(field, patch))?;
+            if !(is_same && group.copy(column, &self.group)?) {
+                self.group.patched(field, staying, patch, |values| group.write(column, values))?;
             }
         }
         group.finish()
-    }
-
-    /// Whether the column has `values` at `positions`. The first settles it for most columns that change.
-    fn already_holds(&self, column: usize, positions: &[u64], values: &ArrayRef) -> Result<bool> {
-        Ok(*self.old_values(column, &positions[..1])? == *values.slice(0, 1)
-            && *self.old_values(column, positions)? == **values)
-    }
-}
-
-/// Drops and replaces values of one column as its batches go by.
-struct Patcher<'a> {
-    staying: &'a BooleanArray,
-    positions: &'a [u64],
-    values: Option<ArrayRef>,
-    /// The position of the group's first row.
-    first: u64,
-    /// How many rows and how many patches have gone by.
-    row: usize,
-    patch: usize,
-}
-
-impl Patcher<'_> {
-    fn next(&mut self, old: &ArrayRef) -> Result<ArrayRef> {
-        let (start, staying) = (self.first + self.row as u64, self.staying.slice(self.row, old.len()));
-        let end = self.positions.partition_point(|position| *position < start + old.len() as u64);
-        let patches = std::mem::replace(&mut self.patch, end)..end;
-        self.row += old.len();
-        let Some(values) = self.values.as_ref().filter(|_| !patches.is_empty()) else {
-            return Ok(filter(old, &staying)?);
-        };
-        let mut sources: Vec<_> = (0..old.len()).map(|row| (0, row)).collect();
-        patches.for_each(|patch| sources[(self.positions[patch] - start) as usize] = (1, patch));
-        Ok(filter(&interleave(&[old.as_ref(), values.as_ref()], &sources)?, &staying)?)
     }
 }
