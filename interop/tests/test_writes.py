@@ -2,6 +2,7 @@
 
 import json
 from datetime import date
+from itertools import pairwise
 
 import integers
 import pyarrow.parquet as pq
@@ -139,3 +140,18 @@ def test_every_engine_reads_long_columns_of_integers(lagoa: Lagoa, table_format:
     assert_all_read(lagoa, Read(table_format, lagoa.table("t")), integers.ROWS)
     [file] = lagoa.table("t").rglob("*.parquet")
     assert not pq.read_metadata(file).row_group(0).column(1).has_dictionary_page
+
+
+def test_a_compaction_keeps_each_files_rows_together_and_in_order(lagoa: Lagoa, table_format: str) -> None:
+    # Runs of small files are read ahead on other threads, and the large one in its turn.
+    starts = [0, 20_000, 30_000, 70_000, 90_000, 110_000]
+    inserts = (
+        f"INSERT INTO t SELECT id FROM range({start}, {end}) ORDER BY id" for start, end in pairwise(starts)
+    )
+    lagoa.execute(f"CREATE TABLE t (id BIGINT) USING {table_format}; {';'.join(inserts)}")
+    before = set(lagoa.table("t").rglob("*.parquet"))
+    lagoa.execute("OPTIMIZE t")
+    [file] = set(lagoa.table("t").rglob("*.parquet")) - before
+    ids = pq.read_table(file)["id"].to_pylist()
+    assert sorted(ids) == list(range(starts[-1]))
+    assert all(this == last + 1 or this in starts for last, this in pairwise(ids))

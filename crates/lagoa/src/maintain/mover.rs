@@ -16,12 +16,18 @@ use lagoa_table::{DataFile, Error, FieldId, Predicate, Result};
 use super::curve::Curve;
 use super::moving::{Moving, PackedMove};
 use crate::dml::Ours;
+use crate::error::from_datafusion;
 use crate::scan::{Listing, Provider, Source, Table};
 use crate::session::Run;
+use crate::streams::Batches;
 use crate::write::Sink;
 
 /// Bins differ in what they cost, so a cluster's threads are given several shares each.
 const TASKS_PER_THREAD: usize = 4;
+/// The rows of a run wait outside the memory limit, so runs are small and few.
+const RUN_BYTES: u64 = 1 << 20;
+const RUN_ROWS: u64 = 32 << 10;
+const MOST_READERS: usize = 4;
 
 pub(super) struct Mover {
     pub(super) source: Arc<Source>,
@@ -59,6 +65,24 @@ pub(crate) async fn copy_rows(
     mover.move_all(bins.into_values().collect()).await
 }
 
+/// Cuts `files` into runs of neighbours, each with whether it is small enough to be held whole.
+fn runs(files: Vec<DataFile>) -> Vec<(Vec<DataFile>, bool)> {
+    let (mut runs, mut held) = (Vec::<(Vec<_>, bool)>::new(), (0_u64, 0_u64));
+    let fits = |(bytes, rows)| bytes <= RUN_BYTES && rows <= RUN_ROWS;
+    for file in files {
+        let own = (file.size(), file.rows().unwrap_or(u64::MAX));
+        held = (held.0.saturating_add(own.0), held.1.saturating_add(own.1));
+        match runs.last_mut() {
+            Some((run, is_small)) if fits(held) || !*is_small && !fits(own) => run.push(file),
+            _ => {
+                runs.push((vec![file], fits(own)));
+                held = own;
+            }
+        }
+    }
+    runs
+}
+
 impl Mover {
     /// A sort takes every core and all the memory that it can get. Compaction reads each bin in
     /// order, to keep neighbouring rows together, and so takes several bins at once.
@@ -71,13 +95,32 @@ impl Mover {
             return self.sink.fill(plan.clone(), &plan, &Default::default()).await.map(drop);
         }
         let threads = &mut self.state.config_mut().options_mut().execution.target_partitions;
+        let all = *threads;
         let at_once = if self.order.is_empty() { std::mem::replace(threads, 1).min(bins.len()) } else { 1 };
+        let readers = if self.order.is_empty() { (all / at_once.max(1)).min(MOST_READERS) } else { 1 };
         let mover = Arc::new(self);
         let start = move |bin| {
-            let mover = mover.clone();
-            SpawnedTask::spawn(async move { mover.sink.append(mover.rows(bin).await?, at_once).await })
+            let (sink, rows) = (mover.sink.clone(), mover.clone().read(bin, readers));
+            SpawnedTask::spawn(async move { sink.append(rows, at_once).await })
         };
         stream::iter(bins).map(start).buffer_unordered(at_once).map(|outcome| outcome?).try_collect().await
+    }
+
+    /// The rows of a bin. With several `readers`, each takes a run of its small files whole, ahead of the writer.
+    fn read(self: Arc<Self>, bin: Vec<DataFile>, readers: usize) -> Batches {
+        let runs = if readers > 1 { runs(bin) } else { vec![(bin, false)] };
+        let start = move |(files, is_small): (_, bool)| {
+            let mover = self.clone();
+            SpawnedTask::spawn(async move {
+                let rows = mover.rows(files).await?.map_err(from_datafusion);
+                if !is_small {
+                    return Ok(rows.boxed());
+                }
+                let all: Vec<_> = rows.try_collect().await?;
+                Ok::<_, Error>(stream::iter(all).map(Ok).boxed())
+            })
+        };
+        stream::iter(runs).map(start).buffered(readers + 1).map(|run| run?).try_flatten().boxed()
     }
 
     async fn rows(&self, files: Vec<DataFile>) -> Result<SendableRecordBatchStream> {

@@ -6,6 +6,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::task::Poll;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, UInt32Array};
 use arrow::compute::{cast, concat, nullif, partition, take_arrays};
@@ -87,6 +88,19 @@ fn joined(batches: &[Columns]) -> Result<Columns> {
 
 fn rows_of(columns: &Columns) -> usize {
     columns.first().map_or(0, |array| array.len())
+}
+
+/// Lets another thread go on with this task, while this thread runs the one that it has just spawned.
+///
+/// Tokio keeps a new task for the thread that spawned it, and a task that calls `yield_now` waits for that thread
+/// too. So the two would take turns, beside idle cores. One that wakes itself goes to a queue that others take from.
+async fn step_aside() {
+    std::future::poll_fn(|context| {
+        context.waker().wake_by_ref();
+        Poll::Ready(())
+    })
+    .await;
+    futures::pending!();
 }
 
 #[derive(Default)]
@@ -339,6 +353,7 @@ impl Appender {
             group.finish()
         });
         self.encoding.push_back((at, bytes, task));
+        step_aside().await;
         self.collect_until(self.most_encoding).await
     }
 

@@ -26,8 +26,8 @@ use datafusion::common::ScalarValue;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::{Column, lit};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::{ExecutionPlan, SendableRecordBatchStream};
 use futures::TryStreamExt;
 use lagoa_parquet::{Encoder, FileWriter};
 use lagoa_table::{
@@ -43,6 +43,7 @@ use self::staged::Staged;
 use crate::cluster::is_remote;
 use crate::progress::Progress;
 use crate::scan::Source;
+use crate::streams::Batches;
 
 /// What becomes of a row of a [`RowStream`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -227,15 +228,11 @@ impl Sink {
     }
 
     /// Appends `rows`, which have all the columns that data files get, in their order.
-    pub(crate) async fn append(
-        self: &Arc<Self>,
-        mut rows: SendableRecordBatchStream,
-        siblings: usize,
-    ) -> Result<()> {
+    pub(crate) async fn append(self: &Arc<Self>, mut rows: Batches, siblings: usize) -> Result<()> {
         let (sorter, sorting) = sort::start(self)?.unzip();
         let mut appender = append::Appender::new(self, &self.data, siblings).through(sorter);
         let work = async move {
-            while let Some(batch) = rows.try_next().await.map_err(crate::error::from_datafusion)? {
+            while let Some(batch) = rows.try_next().await? {
                 appender.push(batch.columns().to_vec()).await?;
                 // Rows that are always ready would keep a cancelled write going for a hundred batches.
                 tokio::task::yield_now().await;
