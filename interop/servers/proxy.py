@@ -22,8 +22,6 @@ class Request:
     headers: dict[str, str] = field(repr=False)
     """By names in lower case."""
     body: bytes = field(repr=False)
-    round: int = 0
-    """One more than the highest round that had been answered when this arrived."""
     status: int | None = None
     """What the client was told, if anything."""
     received: int = 0
@@ -63,7 +61,6 @@ class Proxy(ThreadingHTTPServer):
         self.requests: list[Request] = []
         self.rules: list[Rule] = []
         self._lock = threading.Lock()
-        self._answered = 0
 
     def add(self, rule: Rule) -> Rule:
         self.rules.append(rule)
@@ -72,12 +69,11 @@ class Proxy(ThreadingHTTPServer):
     def take(self) -> list[Request]:
         """The requests since the last call. Rounds then count from 1 again."""
         with self._lock:
-            taken, self.requests, self._answered = self.requests, [], 0
+            taken, self.requests = self.requests, []
         return taken
 
     def arrive(self, request: Request) -> Rule:
         with self._lock:
-            request.round = self._answered + 1
             self.requests.append(request)
             for rule in self.rules:
                 if rule.hits == rule.times or not re.search(rule.pattern, f"{request.method} {request.path}"):
@@ -87,10 +83,6 @@ class Proxy(ThreadingHTTPServer):
                     return rule
                 rule.skip -= 1
         return Rule("")
-
-    def answer(self, request: Request) -> None:
-        with self._lock:
-            self._answered = max(self._answered, request.round)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -133,7 +125,6 @@ class _Handler(BaseHTTPRequestHandler):
             rule.before(request)
         heard = rule.fault == "lose" or (rule.fault != "drop" and rule.status is None)
         reply = self._forward(request) if heard else None
-        self.server.answer(request)
         if rule.status is not None:
             self._reply(request, rule.status, rule.headers, rule.body)
         elif reply and rule.fault != "lose":

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from random import Random
 from threading import Barrier
 
@@ -319,6 +320,13 @@ def test_keys_come_from_profiles_and_from_the_config_file(lake: Lake) -> None:
 def test_a_local_statement_asks_no_store(lake: Lake) -> None:
     lake.lagoa.execute("SELECT 1; CREATE TABLE delta.`./here` AS SELECT 1 AS n")
     assert lake.wire.take() == []
+
+
+def test_a_new_table_takes_few_looks_before_its_first_file(lake: Lake, table_format: str) -> None:
+    lake.lagoa.execute(f"CREATE TABLE t USING {table_format} AS SELECT 1 AS n")
+    before = takewhile(lambda request: ".parquet" not in request.path, lake.wire.take())
+    # Seven rule out the three formats, once before the folder is claimed and once after.
+    assert sum(request.method in ("GET", "HEAD") for request in before) <= 2 * 7 + 10
 
 
 def test_a_warm_query_makes_two_requests(lake: Lake, table_format: str) -> None:

@@ -36,13 +36,19 @@ impl DeltaLog {
 
     /// Whether there is a Delta table at `root`, sound or not.
     pub async fn detect(host: &Host, root: &Location) -> Result<bool> {
+        Ok(Self::has_first_commit(host, root).await? || Self::has_later_commit(host, root).await?)
+    }
+
+    /// The first look of [`DeltaLog::detect`], which takes one request and finds most tables.
+    pub async fn has_first_commit(host: &Host, root: &Location) -> Result<bool> {
+        host.storage.is_file(&commit_file(&root.join(LOG_FOLDER), 0)).await
+    }
+
+    /// The rest of [`DeltaLog::detect`].
+    pub async fn has_later_commit(host: &Host, root: &Location) -> Result<bool> {
         let folder = root.join(LOG_FOLDER);
-        for sign in [commit_file(&folder, 0), folder.join(LAST_CHECKPOINT)] {
-            if host.storage.is_file(&sign).await? {
-                return Ok(true);
-            }
-        }
-        Ok(Listing::read(host, &folder, 0).await?.latest.is_some())
+        Ok(host.storage.is_file(&folder.join(LAST_CHECKPOINT)).await?
+            || Listing::read(host, &folder, 0).await?.latest.is_some())
     }
 
     /// Whether there is no trace of a Delta table at `root`. Where there is none, it takes one request.

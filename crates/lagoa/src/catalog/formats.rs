@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use futures::future::ready;
+use futures::{StreamExt, TryStreamExt, stream};
 use lagoa_delta::DeltaLog;
 use lagoa_hudi::HudiLog;
 use lagoa_iceberg::IcebergLog;
@@ -58,12 +60,19 @@ impl Format {
     /// The format of the table at `root`, if there is one. A Delta table may mirror its log for
     /// Iceberg's readers, so Delta is asked first.
     pub(crate) async fn detect(host: &Host, root: &Location) -> Result<Option<Self>> {
-        for format in Self::ALL {
-            if format.is_at(host, root).await? {
-                return Ok(Some(format));
-            }
+        if DeltaLog::has_first_commit(host, root).await? {
+            return Ok(Some(Self::Delta));
         }
-        Ok(None)
+        let looks = Self::ALL.map(|format| async move {
+            let is_there = match format {
+                Self::Delta => DeltaLog::has_later_commit(host, root).await,
+                _ => format.is_at(host, root).await,
+            };
+            is_there.map(|is_there| is_there.then_some(format)).transpose()
+        });
+        // Requests are slow, so they are made together. Their answers count in order.
+        let at_once = if root.scheme().is_some() { looks.len() } else { 1 };
+        stream::iter(looks).buffered(at_once).filter_map(ready).boxed().try_next().await
     }
 
     /// Whether a table of this format at `root` is certain to be the one that [`Format::detect`] finds.

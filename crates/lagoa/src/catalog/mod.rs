@@ -166,6 +166,11 @@ pub(crate) trait Catalog: Send + Sync {
         None
     }
 
+    /// The stored name of what has taken `name` since it was free.
+    async fn taker(&self, name: &Name) -> Result<Option<Name>> {
+        self.find(name).await.map(|(name, object)| object.map(|_| name))
+    }
+
     /// Gives `name`, which was free, to the table at `root`.
     async fn add(&self, name: &Name, format: Format, root: &Location, metadata: &Metadata) -> Result<()>;
 

@@ -104,6 +104,19 @@ impl Warehouse {
         Ok(names.into_iter().map(str::to_owned).collect())
     }
 
+    /// What the namespace's listing has under `name`, however that is spelled.
+    async fn in_any_case(&self, name: &Name) -> Result<Option<(Name, Object)>> {
+        let lower = name.name.to_lowercase();
+        for other in self.names(&name.namespace).await? {
+            if other.to_lowercase() == lower
+                && let Some(object) = self.read(&name.namespace.child(&other)).await?
+            {
+                return Ok(Some((name.namespace.child(&other), object)));
+            }
+        }
+        Ok(None)
+    }
+
     async fn add_entry(&self, name: &Name, entry: &Entry) -> Result<()> {
         let created = self.host.storage.create(&self.entry_file(name), entry.to_bytes()?).await;
         if created.map_err(in_doubt(name))? {
@@ -140,10 +153,18 @@ impl Warehouse {
 
     /// How the folder in `parent` that is called `name`, in any case, is spelled.
     pub(super) async fn spelling(&self, parent: &Location, name: &str) -> Result<Option<String>> {
-        if self.host.storage.stat(&parent.join(legal(name)?)).await?.is_some_and(|entry| entry.is_folder) {
+        let folder = parent.join(legal(name)?);
+        let among = |all: Vec<String>| find_by_name(&all, name, String::as_str).map(|(_, name)| name.clone());
+        // An object store takes two requests to find one folder, and one to list them all, if the keys may.
+        if parent.scheme().is_some()
+            && let Ok(all) = self.folders(parent).await
+        {
+            return Ok(among(all));
+        }
+        if self.host.storage.stat(&folder).await?.is_some_and(|entry| entry.is_folder) {
             return Ok(Some(name.to_owned()));
         }
-        Ok(find_by_name(&self.folders(parent).await?, name, String::as_str).map(|(_, name)| name.clone()))
+        self.folders(parent).await.map(among)
     }
 }
 
@@ -211,15 +232,11 @@ impl Catalog for Warehouse {
         if let Some(object) = if wanted == *typed { exact? } else { self.read(&wanted).await? } {
             return Ok((wanted, Some(object)));
         }
-        let lower = typed.name.to_lowercase();
-        for other in self.names(&namespace).await? {
-            if other.to_lowercase() == lower
-                && let Some(object) = self.read(&namespace.child(&other)).await?
-            {
-                return Ok((namespace.child(&other), Some(object)));
-            }
-        }
-        Ok((wanted, None))
+        Ok(self.in_any_case(&wanted).await?.map_or((wanted, None), |(name, object)| (name, Some(object))))
+    }
+
+    async fn taker(&self, name: &Name) -> Result<Option<Name>> {
+        Ok(self.in_any_case(name).await?.map(|(name, _)| name))
     }
 
     async fn list(&self, namespace: &Namespace) -> Result<Vec<(Name, bool)>> {

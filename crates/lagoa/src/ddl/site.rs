@@ -64,7 +64,8 @@ impl Site {
             }
         };
         let present = match (&name, &home) {
-            (_, Some(Home::Staged(_))) => None,
+            // The name was free, so its own folder has no table.
+            (_, Some(Home::Staged(_) | Home::Folder(_))) => None,
             // The catalog's word counts, whatever the folder holds.
             (Some(name), None) if run.catalog_of(name).access(name).await?.log.is_some() => implied,
             _ => crate::convert::format_now(run, &root).await?,

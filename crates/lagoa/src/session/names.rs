@@ -68,7 +68,7 @@ impl Run {
         let catalog = self.catalog_of(name);
         let Some(claim) = catalog.claim(name, purpose) else { return work.await };
         let checked = async move {
-            if let (other, Some(_)) = catalog.find(name).await? {
+            if let Some(other) = catalog.taker(name).await? {
                 return Err(Error::new(ErrorKind::Conflict, format!("another writer created {other} first")));
             }
             work.await
